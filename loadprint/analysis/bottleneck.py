@@ -1,0 +1,149 @@
+"""What holds a job back: a cause for each bin of time on each GPU, then a vote.
+
+A GPU's time is kernels, copies or waiting. Waiting is explained by what the job's processes were doing meanwhile;
+kernels, by which part of the chip is nearest its ceiling while they run.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loadprint.analysis.samples import Array, weighted_mean
+from loadprint.analysis.schema import Bottleneck
+from loadprint.analysis.signals import PIPES, Signals
+
+CAUSES: tuple[Bottleneck, ...] = (
+    "gpu-compute", "gpu-memory", "gpu-busy", "underfilled", "transfer", "cpu", "storage", "idle",
+)  # fmt: skip
+COMPUTE, MEMORY, BUSY, UNDERFILLED, TRANSFER, CPU, STORAGE, IDLE = range(len(CAUSES))
+UNKNOWN = -1
+Causes = NDArray[np.int_]
+
+DRAM_CEILING = 0.9
+"""Refresh and row changes keep real programs below this share of the peak bandwidth."""
+LINK_CEILING = 0.8
+"""What packet overhead leaves of a PCIe link."""
+PAGEABLE_BYTES_PER_SECOND = 8e9
+"""A copy from pageable memory goes through a staging buffer, at the speed of one core's memcpy."""
+
+_NEAR_CEILING = 0.6
+_FED = 0.7  # a GPU that waits for more than the rest of the time is not what sets the pace
+_FED_TINY = 0.85  # tiny kernels that leave any real gap have drained the launch queue
+_SHORTEST_SECONDS = 1.0
+
+
+@dataclass
+class Verdict:
+    bottleneck: Bottleneck | None = None
+    share: float | None = None
+    shares: dict[str, float] = field(default_factory=dict)
+    evidence: dict[str, float] = field(default_factory=dict)
+    """The signals' means over the bins that have this bottleneck."""
+
+
+def _or_zero(values: Array) -> Array:
+    return np.nan_to_num(values, nan=0.0)
+
+
+def _kernel_cause(gpu: Signals, kernels: Array) -> Causes:
+    def while_running(name: str) -> Array:
+        return gpu[name] / np.maximum(kernels, 0.01)
+
+    sms, occupancy = while_running("sm_active_ratio"), while_running("sm_occupancy_ratio")
+    dram = while_running("dram_active_ratio") / DRAM_CEILING
+    pipe = np.fmax.reduce([while_running(f"{pipe}_active_ratio") for pipe in PIPES])
+    rules = [
+        (np.isnan(sms), BUSY),
+        ((dram >= _NEAR_CEILING) & ~(pipe > dram), MEMORY),
+        (sms < 0.5, UNDERFILLED),
+        (pipe >= 0.5, COMPUTE),
+        # One or two warps on each SM cannot hide any latency.
+        ((occupancy < 0.06) & (dram < 0.3) & ~(pipe >= 0.2), UNDERFILLED),
+        # Instruction mixes spread over several pipes, and some pipes (special functions) have no counter.
+        ((pipe >= 0.2) & (pipe >= 3 * dram), COMPUTE),
+    ]
+    return np.select([rule for rule, _ in rules], [cause for _, cause in rules], BUSY)
+
+
+def _waiting_cause(job: Signals, busy: Array) -> Causes:
+    waiting = np.maximum(1 - busy, 0.05)
+    # CUDA spins while it waits for the GPU, so only what the process does beyond the GPU's busy time is work.
+    own_work = (job["gpu_process_busy_ratio"] - busy) / waiting
+    helper_work = job["helper_busy_ratio"] / waiting
+    # Without per-process figures, all the job's CPU time counts as one process's.
+    total_work = (np.minimum(job["cpu_cores"], 1) - busy) / waiting
+    work = np.where(np.isnan(own_work), total_work, np.clip(own_work, 0, None) + helper_work)
+    at_limit = (job["cpu_cores"] >= 0.85 * job["cpu_limit_cores"]) | (job["cpu_throttled_ratio"] >= 0.5)
+    blocked = job["io_wait_ratio"] / waiting
+    computing = np.fmax(own_work, job["helper_busy_ratio"])
+    rules = [
+        (np.isnan(work), UNKNOWN),
+        ((blocked >= 0.4) & ~(computing > np.maximum(0.8, blocked)) & ~(at_limit & (computing > 0.8)), STORAGE),
+        ((work >= 0.5) | (at_limit & (job["cpu_cores"] > busy)), CPU),
+    ]
+    return np.select([rule for rule, _ in rules], [cause for _, cause in rules], IDLE)
+
+
+def copy_share(gpu: Signals) -> Array:
+    """An estimate of the time in which a copy was under way and no kernel ran."""
+    busy, kernels = gpu["busy_ratio"], gpu["engine_active_ratio"]
+    traffic = _or_zero(gpu["pcie_receive_bytes_per_second"]) + _or_zero(gpu["pcie_transmit_bytes_per_second"])
+    # Utilization counts copies and the engine counter does not; but they also differ by their timing alone.
+    by_difference = np.minimum(busy - kernels, traffic / 1e9)
+    return np.clip(np.fmax(by_difference, 0.0), 0, 1)
+
+
+def classify(job: Signals, gpu: Signals) -> Causes:
+    busy = gpu["busy_ratio"]
+    kernels = np.where(np.isnan(gpu["engine_active_ratio"]), busy, gpu["engine_active_ratio"])
+    in_kernels, in_waiting = _kernel_cause(gpu, kernels), _waiting_cause(job, busy)
+    traffic = _or_zero(gpu["pcie_receive_bytes_per_second"]) + _or_zero(gpu["pcie_transmit_bytes_per_second"])
+    copies = copy_share(gpu)
+    # The host's half of a pageable copy looks like CPU work in the process that holds the GPU.
+    staging = np.where(gpu["busy_ratio"] - kernels >= 0, traffic / PAGEABLE_BYTES_PER_SECOND, 0.0)
+    staging = np.where(job["helper_busy_ratio"] >= 0.5, 0.0, np.minimum(staging, 1 - kernels))
+    copies = np.maximum(copies, np.where(in_waiting == CPU, staging, 0.0))
+    waiting = 1 - np.minimum(1, kernels + copies)
+    enough = np.where(in_waiting == IDLE, 0.5, np.where(in_kernels == UNDERFILLED, _FED_TINY, _FED))
+    crowded_out = (gpu["job_share_ratio"] < 0.9) & (gpu["card_busy_ratio"] >= _FED_TINY)
+    rules = [
+        (np.isnan(busy), UNKNOWN),
+        (gpu["pcie_link_ratio"] >= _NEAR_CEILING * LINK_CEILING * 1.25, TRANSFER),
+        ((copies >= kernels) & (copies >= np.minimum(waiting, 0.3)) & (copies >= 0.1), TRANSFER),
+        (crowded_out & (busy >= 0.1), BUSY),
+        (1 - waiting >= enough, in_kernels),
+    ]
+    return np.select([rule for rule, _ in rules], [cause for _, cause in rules], in_waiting)
+
+
+def vote(job: Signals, gpus: Sequence[Signals], causes: Sequence[Causes], seconds: Array) -> Verdict:
+    """The verdict over some bins; `seconds` says how much of each counts."""
+    if not gpus or seconds.sum() < _SHORTEST_SECONDS:
+        return Verdict()
+    # A GPU that the job only left a context on would outvote the one that does the work.
+    levels = [weighted_mean(gpu["busy_ratio"], seconds) or 0.0 for gpu in gpus]
+    voters = [i for i, level in enumerate(levels) if level >= 0.02 * max(levels)]
+    every, weights = np.concatenate([causes[i] for i in voters]), np.tile(seconds, len(voters))
+    tally = np.bincount(every + 1, weights, len(CAUSES) + 1) / weights.sum()
+    if tally[0] > 0.5:
+        return Verdict()
+    shares = tally[1:] / tally[1:].sum()
+
+    # First the side of the bus, then the cause: kernels of three kinds together outweigh one kind of waiting.
+    sides = [[COMPUTE, MEMORY, BUSY, UNDERFILLED], [TRANSFER], [CPU, STORAGE, IDLE]]
+    side = max(sides, key=lambda members: shares[members].sum())
+    winner = max(side, key=lambda cause: shares[cause])
+    winners = [winner]
+    if COMPUTE in side and shares[winner] < 0.6 * shares[side].sum():
+        winner, winners = BUSY, side
+    weights = weights * np.isin(every, winners)
+    signals = {name: np.tile(values, len(voters)) for name, values in job.items()}
+    signals |= {name: np.concatenate([gpus[i][name] for i in voters]) for name in gpus[0] if name != "held_ratio"}
+    return Verdict(
+        CAUSES[winner],
+        float(shares[winners].sum()),
+        {CAUSES[cause]: float(shares[cause]) for cause in np.argsort(-shares) if shares[cause] > 0},
+        {name: mean for name, values in signals.items() if (mean := weighted_mean(values, weights)) is not None},
+    )

@@ -1,0 +1,227 @@
+"""A run's profile: its figures, its verdict and its advice."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+
+from loadprint.analysis import advice, bottleneck, caveats
+from loadprint.analysis.phases import Windows, phase_windows
+from loadprint.analysis.recorded import Recorded, open_run
+from loadprint.analysis.resources import summarize
+from loadprint.analysis.samples import Array, Samples, total_increase
+from loadprint.analysis.schema import Figures, GpuProfile, Phase, Profile, Resource, Tenant
+from loadprint.analysis.share import POWER, GpuShare
+from loadprint.analysis.signals import Signals, gpu_signals, job_signals, make_bins
+from loadprint.analysis.steady import WORKING, steady_bins
+from loadprint.core.marks import WARM_UP
+from loadprint.core.run import Gpu, Run
+
+_CORES = "job_cpu_seconds_per_second"
+_UTILIZATION = "gpu_utilization_ratio"
+_THROTTLE_CAUSES = ("power", "thermal", "hardware")
+_WHOLE = 0.95  # a total with more than the rest missing is unknown, not smaller
+_SHORTEST_SHARING = 1.0
+
+
+def make_profile(folder: Path, run: Run) -> Profile:
+    recorded = open_run(folder, run)
+    figures = _figures(recorded)
+    request = advice.request(figures)
+    return {
+        **figures,
+        "finding": advice.finding(figures, run),
+        "advice": advice.advice(figures),
+        "request": request,
+    }
+
+
+def _sum(values: Iterable[float | None]) -> float | None:
+    """Unknown if any part is."""
+    parts = list(values)
+    return None if not parts or None in parts else sum(part or 0.0 for part in parts)
+
+
+def _ratio(top: float | None, bottom: float | None) -> float | None:
+    return top / bottom if top is not None and bottom else None
+
+
+def _largest(*values: float | None) -> float | None:
+    return max((value for value in values if value is not None), default=None)
+
+
+def _energy(samples: Samples, weights: Array) -> float | None:
+    power = samples.get(POWER)
+    complete = weights.sum(where=~np.isnan(power)) >= _WHOLE * weights.sum() > 0
+    return samples.integral(power, weights) if complete else None
+
+
+def _gpu_profile(gpu: Gpu, share: GpuShare) -> GpuProfile:
+    samples = share.samples
+    busy = np.fmax(samples.get(_UTILIZATION), samples.get("gpu_engine_active_ratio"))
+    throttles = {
+        cause: values * share.held
+        for cause in _THROTTLE_CAUSES
+        if (values := samples.columns.get(f"gpu_{cause}_throttled_ratio")) is not None
+    }
+    shared = float(samples.widths.sum(where=share.shared))
+    return GpuProfile(
+        index=gpu.index,
+        uuid=gpu.uuid,
+        name=gpu.name,
+        credit=gpu.credit,
+        memory_bytes=gpu.memory_bytes,
+        gpu_utilization_ratio=samples.mean(_UTILIZATION),
+        peak_gpu_memory_bytes=samples.peak("gpu_job_memory_bytes") or None,
+        energy_joules=_energy(samples, samples.widths),
+        held_seconds=float(samples.widths.sum(where=share.held)) if samples.columns else None,
+        idle_seconds=float(samples.widths.sum(where=busy < WORKING)) if samples.covered(busy) else None,
+        shared_seconds=shared if "gpu_other_processes" in samples.columns else None,
+        throttled_seconds=samples.integral(np.fmax.reduce(list(throttles.values()))) if throttles else None,
+        throttled_seconds_by_cause={cause: samples.integral(values) for cause, values in throttles.items()},
+    )
+
+
+class _Gpus:
+    """Everything that is needed of the job's GPUs, gathered one GPU at a time."""
+
+    def __init__(self, recorded: Recorded, bins: Array, phases: dict[str, Windows]) -> None:
+        self.profiles: list[GpuProfile] = []
+        self.signals: list[Signals] = []
+        self.energy_is_measured = True
+        self.phase_utilization: dict[str, list[float | None]] = {name: [] for name in phases}
+        self.phase_energy: dict[str, list[float | None]] = {name: [] for name in phases}
+        for gpu in recorded.run.gpus:
+            share = recorded.gpu(gpu)
+            self.profiles.append(_gpu_profile(gpu, share))
+            self.signals.append(gpu_signals(gpu, share, bins))
+            self.energy_is_measured &= share.energy_is_measured
+            for name, windows in phases.items():
+                weights = share.samples.weights_within(windows.starts, windows.ends)
+                self.phase_utilization[name].append(share.samples.mean(_UTILIZATION, weights))
+                self.phase_energy[name].append(_energy(share.samples, weights))
+
+
+def _phases(
+    recorded: Recorded,
+    phases: dict[str, Windows],
+    gpus: _Gpus,
+    bins: Array,
+    job: Signals,
+    causes: Sequence[bottleneck.Causes],
+) -> list[Phase]:
+    found = []
+    for name, windows in phases.items():
+        starts, ends, _ = windows
+        phase = Phase(
+            phase=name, count=windows.entries, seconds=windows.seconds, gpu_utilization_ratio=None, cpu_cores=None,
+            energy_joules=None, bottleneck=None,
+        )  # fmt: skip
+        # Samples cannot tell apart phases that take turns faster than they are taken.
+        steps = recorded.job.weights_within(starts, ends)
+        purity = (steps * steps / np.maximum(recorded.job.widths, 1e-9)).sum() / max(windows.seconds, 1e-9)
+        if purity >= 0.8:
+            phase["cpu_cores"] = recorded.job.mean(_CORES, steps)
+            phase["gpu_utilization_ratio"] = _ratio(_sum(gpus.phase_utilization[name]), len(causes))
+            phase["energy_joules"] = _sum(gpus.phase_energy[name])
+            seconds = Samples(bins, {}).weights_within(starts, ends)
+            inside = seconds * (seconds >= 0.8 * np.diff(bins))
+            phase["bottleneck"] = bottleneck.vote(job, gpus.signals, causes, inside).bottleneck
+        found.append(phase)
+    return found
+
+
+def _tenants(run: Run) -> list[Tenant]:
+    results = run.results
+    if "tenant" not in results:
+        return []
+    return [
+        Tenant(
+            tenant=results["tenant"],
+            upload_seconds=results.get("upload_seconds"),
+            compute_seconds=results.get("compute_seconds"),
+            download_seconds=results.get("download_seconds"),
+        )
+    ]
+
+
+def _figures(recorded: Recorded) -> Figures:
+    run, runtime, samples = recorded.run, recorded.runtime, recorded.job
+    bins = make_bins(runtime, run.interval_seconds)
+    phases = phase_windows(recorded.folder, run.phases, runtime)
+    job, gpus = job_signals(samples, bins), _Gpus(recorded, bins, phases)
+    causes = [bottleneck.classify(job, signals) for signals in gpus.signals]
+
+    start, end = 0.0, runtime
+    verdict = bottleneck.Verdict("cpu-only" if run.all_gpus_seen else None)
+    if run.gpus:
+        warm_up_end = float(phases[WARM_UP].ends[0]) if WARM_UP in phases else 0.0
+        steady = steady_bins(bins, job, gpus.signals, warm_up_end)
+        seconds = np.zeros(len(bins) - 1)
+        seconds[steady] = np.diff(bins)[steady]
+        verdict = bottleneck.vote(job, gpus.signals, causes, seconds)
+        if steady.stop:
+            start, end = float(bins[steady.start]), float(bins[steady.stop])
+
+    resources: list[Resource] = []
+    for gpu in run.gpus:
+        resources += summarize(recorded.gpu(gpu).samples, start, end, gpu.uuid)
+    resources += summarize(samples, start, end) + summarize(recorded.host(), start, end)
+
+    cards = gpus.profiles
+    cpu_seconds = _largest(run.cpu_seconds, total_increase(recorded.job_rows, "job_cpu_seconds_total"))
+    cores = _ratio(cpu_seconds, runtime)
+    utilization = _sum(card["gpu_utilization_ratio"] for card in cards)
+    memory = _largest(samples.peak("job_memory_bytes"), run.largest_process_bytes)
+    sharing = _sum(card["shared_seconds"] for card in cards)
+    shared = None if sharing is None else sharing >= _SHORTEST_SHARING
+    energy = _sum(card["energy_joules"] for card in cards)
+    estimated = {
+        "energy_joules": energy is not None and not gpus.energy_is_measured,
+        "gpu_utilization_ratio": utilization is not None and bool(shared),
+    }
+    socket_cpus = _ratio(run.host.logical_cpus, run.host.sockets)
+    steady_weights = samples.weights_within(np.array([start]), np.array([end]))
+    return Figures(
+        id=run.id,
+        workload=run.workload,
+        host=run.host.name,
+        gpu=" + ".join(dict.fromkeys(gpu.name for gpu in run.gpus if gpu.name)) or None,
+        status=run.status,
+        exit_code=run.exit_code,
+        started=datetime.fromtimestamp(run.started, UTC).isoformat(timespec="seconds"),
+        runtime_seconds=runtime,
+        startup_seconds=start if run.gpus else None,
+        steady_seconds=end - start if run.gpus else None,
+        cpu_seconds=cpu_seconds,
+        cpu_cores=cores,
+        cpu_limit_cores=samples.mean("job_cpu_limit_cores", steady_weights),
+        cpu_cores_per_gpu=_ratio(cores, len(cards)),
+        peak_memory_bytes=memory,
+        memory_limit_bytes=samples.peak("job_memory_limit_bytes"),
+        gpu_utilization_ratio=_ratio(utilization, len(cards)),
+        peak_gpu_memory_bytes=_largest(*(card["peak_gpu_memory_bytes"] for card in cards)),
+        gpu_cpu_ratio=_ratio(utilization, _ratio(cores, socket_cpus)),
+        host_gpu_memory_ratio=_ratio(memory, _sum(card["peak_gpu_memory_bytes"] for card in cards)),
+        energy_joules=energy,
+        idle_gpu_seconds=_sum(card["idle_seconds"] for card in cards),
+        throttled_seconds=_sum(card["throttled_seconds"] for card in cards),
+        shared=shared,
+        bottleneck=verdict.bottleneck,
+        bottleneck_share_ratio=verdict.share,
+        time_shares=verdict.shares,
+        evidence=verdict.evidence,
+        estimated=[name for name, is_estimate in estimated.items() if is_estimate],
+        gpus=cards,
+        tenants=_tenants(run),
+        phases=_phases(recorded, phases, gpus, bins, job, causes),
+        resources=resources,
+        missing=caveats.missing(run, resources),
+        notes=caveats.notes(run, cards, gpus.signals, _SHORTEST_SHARING),
+        command=run.command,
+        hardware={"host": asdict(run.host), "gpus": [asdict(gpu) for gpu in run.gpus]},
+        versions=run.versions,
+        results=run.results,
+    )

@@ -1,0 +1,152 @@
+"""A sample file as step functions of time.
+
+A row speaks for the time since the row before it. Where rows are missing, nothing is known: the gap is NaN, never
+zero, except for counters, which bridge it.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loadprint.core import table
+from loadprint.core.errors import DamagedRunError
+from loadprint.core.metrics import METRICS
+
+Array = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Rows = NDArray[np.void]
+
+_GAP_SECONDS = 3.0  # a row this much later than it was due follows a gap
+
+
+def read_rows(folder: Path, name: str) -> Rows:
+    """The whole rows of one table. A table that was never written has none."""
+    path = folder / (name + table.SUFFIX)
+    rows = np.empty(0, [(table.TIME, "<d")])
+    try:
+        with path.open("rb") as file:
+            if columns := table.read_header(file):
+                layout = np.dtype([(column, "<" + code) for column, code in columns.items()])
+                rows = np.fromfile(file, layout, (path.stat().st_size - file.tell()) // layout.itemsize)
+    except FileNotFoundError:
+        pass
+    except OSError as error:
+        raise DamagedRunError(f"run {folder.name} is damaged: cannot read {path}: {error.strerror}") from error
+    return rows
+
+
+def in_order(rows: Rows) -> Rows:
+    """Without the rows that go back in time: a machine that crashes can leave blocks of zeros in a file."""
+    times = np.nan_to_num(rows[table.TIME], nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
+    good = times > np.maximum.accumulate(np.concatenate([[-np.inf], times[:-1]]))
+    return rows if good.all() else rows[good]
+
+
+def weighted_mean(values: Array, weights: Array) -> float | None:
+    """Over what is known."""
+    if (blank := np.isnan(values)).any():
+        values, weights = np.where(blank, 0.0, values), np.where(blank, 0.0, weights)
+    total = weights.sum()
+    return float((values * weights).sum() / total) if total > 0 else None
+
+
+def running_total(steps: Array) -> Array:
+    total = np.zeros(len(steps) + 1)
+    np.cumsum(steps, out=total[1:])
+    return total
+
+
+@dataclass
+class Samples:
+    edges: Array
+    """Step i runs from edges[i] to edges[i + 1]. Together they cover the run."""
+    columns: dict[str, Array]
+    """By the metric's rate name; only those with some value."""
+
+    @cached_property
+    def widths(self) -> Array:
+        return np.diff(self.edges)
+
+    def get(self, name: str, otherwise: float = np.nan) -> Array:
+        return self.columns[name] if name in self.columns else np.full(len(self.widths), otherwise)
+
+    def covered(self, values: Array) -> float:
+        return float(self.widths.sum(where=~np.isnan(values)))
+
+    def mean(self, name: str, weights: Array | None = None) -> float | None:
+        if name not in self.columns:
+            return None
+        return weighted_mean(self.columns[name], self.widths if weights is None else weights)
+
+    def peak(self, name: str) -> float | None:
+        return float(np.fmax.reduce(self.columns[name])) if name in self.columns else None
+
+    def weights_within(self, starts: Array, ends: Array) -> Array:
+        """How much of each step lies inside some windows, which are in order and do not overlap."""
+        lengths = running_total(ends - starts)
+        knots = np.column_stack([starts, ends]).ravel()
+        return np.diff(np.interp(self.edges, knots, np.column_stack([lengths[:-1], lengths[1:]]).ravel()))
+
+    def binned(self, values: Array, bins: Array) -> Array:
+        """The mean in each bin; NaN where less than half of it is known."""
+        blank = np.isnan(values)
+        seconds, areas = (
+            np.diff(np.interp(bins, self.edges, running_total(np.where(blank, 0.0, steps))))
+            for steps in (self.widths, values * self.widths)
+        )
+        enough = seconds >= 0.5 * np.diff(bins)
+        means = np.full(len(areas), np.nan)
+        np.divide(areas, seconds, out=means, where=enough & (seconds > 0))
+        return means
+
+    def integral(self, values: Array, weights: Array | None = None) -> float:
+        return float(np.nansum(values * (self.widths if weights is None else weights)))
+
+
+def total_increase(rows: Rows, name: str) -> float | None:
+    """How much a counter grew. A fall is a reset, across which nothing is known."""
+    if name not in (rows.dtype.names or ()):
+        return None
+    readings = rows[name][np.isfinite(rows[name])]
+    return float(np.clip(np.diff(readings), 0, None).sum()) if len(readings) > 1 else None
+
+
+def to_samples(rows: Rows, runtime: float, interval: float) -> Samples:
+    # The last sample is taken just after the end, and speaks for the end.
+    late = np.searchsorted(rows[table.TIME], runtime)
+    times = np.clip(rows[table.TIME][: late + 1], 0, runtime)
+    rows = rows[: late + 1]
+    longest = interval + _GAP_SECONDS
+
+    before = np.concatenate([[0.0], times[:-1]])
+    gap_ends = times[times - before > longest] - interval
+    edges = np.unique(np.concatenate([[0.0, runtime], times, gap_ends]))
+    row_of_step = np.minimum(np.searchsorted(times, edges[1:]), len(times) - 1)
+    in_gap = np.isin(edges[1:], gap_ends)
+    if len(times) and len(in_gap) and runtime - times[-1] > longest:
+        in_gap[-1] = True
+
+    columns: dict[str, Array] = {}
+    for name in (rows.dtype.names or ()) if len(rows) and len(edges) > 1 else ():
+        if metric := METRICS.get(name):
+            readings = rows[name].astype(np.float64)
+            if metric.kind == "counter":
+                values = _rates(times, readings, edges)
+            else:
+                values = readings[row_of_step]
+                values[in_gap | np.isinf(values)] = np.nan
+            if not np.isnan(values).all():
+                columns[metric.rate_name] = values
+    return Samples(edges, columns)
+
+
+def _rates(times: Array, readings: Array, edges: Array) -> Array:
+    valid = np.isfinite(readings)
+    times, readings = times[valid], readings[valid]
+    growth, seconds = np.diff(readings), np.diff(times)
+    rates = np.full(len(times) + 1, np.nan)  # nothing is known before the first reading, or after the last
+    np.divide(growth, seconds, out=rates[1 : len(times)], where=(growth >= 0) & (seconds > 0))
+    return rates[np.searchsorted(times, edges[1:])]

@@ -1,0 +1,118 @@
+"""The shape of a profile, which is also what `loadprint report --format json` prints."""
+
+from typing import Any, Literal, TypedDict
+
+Bottleneck = Literal[
+    "gpu-compute", "gpu-memory", "gpu-busy", "underfilled", "transfer", "cpu", "storage", "idle", "cpu-only"
+]
+
+
+class Resource(TypedDict):
+    """One metric. `mean` and `peak` cover the whole run; the others, its steady state."""
+
+    metric: str
+    label: str
+    unit: str
+    gpu_uuid: str | None
+    mean: float
+    peak: float
+    steady_mean: float | None
+    p5: float | None
+    p50: float | None
+    p95: float | None
+
+
+class GpuProfile(TypedDict):
+    index: int
+    uuid: str
+    name: str | None
+    credit: str | None
+    memory_bytes: int | None
+    gpu_utilization_ratio: float | None
+    peak_gpu_memory_bytes: float | None
+    energy_joules: float | None
+    held_seconds: float | None
+    idle_seconds: float | None
+    shared_seconds: float | None
+    throttled_seconds: float | None
+    throttled_seconds_by_cause: dict[str, float]
+
+
+class Phase(TypedDict):
+    phase: str
+    count: int
+    seconds: float
+    gpu_utilization_ratio: float | None
+    cpu_cores: float | None
+    energy_joules: float | None
+    bottleneck: Bottleneck | None
+
+
+class Tenant(TypedDict):
+    tenant: str
+    upload_seconds: float | None
+    compute_seconds: float | None
+    download_seconds: float | None
+
+
+class Request(TypedDict):
+    """What to ask a scheduler for next time."""
+
+    gpus: int
+    cpus: int
+    memory_bytes: int
+    gpu_memory_bytes: int | None
+    time_seconds: int | None
+
+
+class Missing(TypedDict):
+    metrics: list[str]
+    reason: str
+
+
+class Figures(TypedDict):
+    id: str
+    workload: str
+    host: str
+    gpu: str | None
+    status: str
+    exit_code: int | None
+    started: str
+    runtime_seconds: float
+    startup_seconds: float | None
+    steady_seconds: float | None
+    cpu_seconds: float | None
+    cpu_cores: float | None
+    cpu_limit_cores: float | None
+    cpu_cores_per_gpu: float | None
+    peak_memory_bytes: float | None
+    memory_limit_bytes: float | None
+    gpu_utilization_ratio: float | None
+    peak_gpu_memory_bytes: float | None
+    gpu_cpu_ratio: float | None
+    host_gpu_memory_ratio: float | None
+    energy_joules: float | None
+    idle_gpu_seconds: float | None
+    throttled_seconds: float | None
+    shared: bool | None
+    bottleneck: Bottleneck | None
+    bottleneck_share_ratio: float | None
+    time_shares: dict[str, float]
+    evidence: dict[str, float]
+    estimated: list[str]
+    gpus: list[GpuProfile]
+    tenants: list[Tenant]
+    phases: list[Phase]
+    resources: list[Resource]
+    missing: list[Missing]
+    notes: list[str]
+    command: list[str]
+    hardware: dict[str, Any]
+    versions: dict[str, str]
+    results: dict[str, Any]
+
+
+class Profile(Figures):
+    finding: str
+    advice: list[str]
+    request: Request | None

@@ -1,0 +1,83 @@
+"""A GPU's samples as the job's own: a neighbour's work is never the job's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from loadprint.analysis.samples import Array, Mask, Rows, Samples, running_total, to_samples
+from loadprint.core.metrics import metrics_of
+from loadprint.core.table import TIME
+
+POWER = "gpu_power_watts"
+_ENERGY, _ENERGY_RATE = "gpu_energy_joules_total", "gpu_energy_joules_per_second"
+_DIVISIBLE = ("gpu_utilization_ratio", "gpu_engine_active_ratio")
+"""Time on a shared card is sliced, so these split by the job's share."""
+_INDIVISIBLE = [
+    *(m.name for m in metrics_of("gpu") if m.kind == "mean" and m.name not in (*_DIVISIBLE, "gpu_job_share_ratio")),
+    "gpu_memory_bus_busy_ratio",
+]
+"""These mix the character of everybody's kernels, and cannot be split."""
+_NEARLY_ALONE = 0.9
+_SHORTEST_ENERGY_WINDOW = 5.0  # the counter moves in steps of about 0.1 s
+
+
+@dataclass
+class GpuShare:
+    samples: Samples
+    """With the job's own activity and power in place of the card's."""
+    held: Mask
+    shared: Mask
+    card_busy: Array
+    energy_is_measured: bool
+
+
+def job_share(rows: Rows, runtime: float, interval: float) -> GpuShare:
+    samples = to_samples(rows, runtime, interval)
+    columns = samples.columns
+    processes, others = samples.get("gpu_job_processes", 1.0), samples.get("gpu_other_processes")
+    held = processes > 0
+    held[1:] |= held[:-1] & (processes[1:] == 0)  # it left during that step
+    absent = (processes == 0) & ~held
+    share = samples.get("gpu_job_share_ratio", 1.0 if "gpu_job_processes" not in columns else np.nan)
+    card_busy = np.fmax(*(samples.get(name) for name in _DIVISIBLE))
+
+    for name in columns.keys() & {*_DIVISIBLE, *_INDIVISIBLE}:
+        own = columns[name] * share if name in _DIVISIBLE else np.where(share >= _NEARLY_ALONE, columns[name], np.nan)
+        own[absent] = 0.0
+        # Zeros from before it came must not pass for the whole of a stay that is unknown.
+        if samples.widths.sum(where=held & ~np.isnan(own)) < 0.5 * samples.widths.sum(where=held):
+            del columns[name]
+        else:
+            columns[name] = own
+
+    counted = samples.covered(samples.get(_ENERGY_RATE))
+    power = _calibrated_power(samples, rows) * share
+    columns.pop(_ENERGY_RATE, None)
+    columns.pop(POWER, None)
+    if not np.isnan(power[held]).all():
+        columns[POWER] = power
+    if "gpu_job_processes" not in columns and "gpu_memory_used_bytes" in columns:
+        columns["gpu_job_memory_bytes"] = columns["gpu_memory_used_bytes"]
+    shared = (processes > 0) & (others > 0)
+    measured = counted >= max(_SHORTEST_ENERGY_WINDOW, 0.8 * runtime) and not shared.any()
+    return GpuShare(samples, held, shared, card_busy, measured)
+
+
+def _calibrated_power(samples: Samples, rows: Rows) -> Array:
+    """The power readings, scaled between each two readings of the energy counter to add up to it.
+
+    The counter is exact but read seldom; the readings are frequent, but each sees only a moment.
+    """
+    power, rate = samples.get(POWER), samples.get(_ENERGY_RATE)
+    if _ENERGY_RATE not in samples.columns:
+        return power
+    power = np.where(np.isnan(power), rate, power)
+    read_at = rows[TIME][np.isfinite(rows[_ENERGY])]
+    by_power, by_counter = (
+        np.diff(np.interp(read_at, samples.edges, running_total(np.nan_to_num(values * samples.widths))))
+        for values in (power, rate)
+    )
+    scales = np.ones(len(read_at) + 1)
+    # Readings a moment apart are within one step of the counter, and say nothing.
+    np.divide(by_counter, by_power, out=scales[1:-1], where=(by_power > 0) & (by_counter > 0) & (np.diff(read_at) > 1))
+    return power * scales[np.searchsorted(read_at, samples.edges[1:])]

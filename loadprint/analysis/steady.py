@@ -1,0 +1,63 @@
+"""Telling start-up and shut-down from the steady state between them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from loadprint.analysis.samples import Array
+from loadprint.analysis.signals import Signals
+
+WORKING = 0.01
+"""A GPU that is busy for less of a bin than this did nothing in it."""
+
+_SUSTAINED_BINS = 3
+_LEAST_SHARE = 0.05
+_BLIP_SHARE = 0.02
+_SHUTDOWN_SECONDS = 5.0
+_BUSY_CORES = 0.5
+
+
+def steady_bins(bins: Array, job: Signals, gpus: Sequence[Signals], warm_up_end: float = 0.0) -> slice:
+    """Start-up is the time before the job took a GPU, and then until its work on the GPU set in."""
+    held = np.flatnonzero(np.fmax.reduce([gpu["held_ratio"] for gpu in gpus]) > 0)
+    if not len(held):
+        return slice(0, 0)
+    first, end = int(held[0]), int(held[-1]) + 1
+    first = max(first, min(end - 1, int(np.searchsorted(bins, warm_up_end, "right")) - 1))
+    busy = np.nan_to_num(np.fmax.reduce([gpu["busy_ratio"] for gpu in gpus]))[first:end]
+    if not (working := busy > WORKING).any():
+        return slice(first, end)
+
+    # The level at which most of the work was done, so that uploading a model does not pass for training.
+    levels = np.sort(busy[working])
+    usual = min(np.median(levels) * 2, levels[np.searchsorted(np.cumsum(levels), levels.sum() / 2)])
+    strong = np.flatnonzero(busy >= 0.4 * usual)
+    onset = _onset(strong, busy)
+    last = int(strong[-1]) + 1
+    seconds = bins[1] - bins[0]
+    lead, rest = onset, len(busy) - onset
+
+    # Compiling or loading data before the work is start-up. Holding a GPU asleep for most of the run is not,
+    # and neither is a run spent on the CPU that touches the GPU once at the end.
+    lead_in = slice(first, first + onset)
+    occupied = np.fmax(job["cpu_cores"][lead_in] / _BUSY_CORES, job["io_wait_ratio"][lead_in] / 0.3) >= 1
+    asleep = lead - int(occupied.sum()) if not np.isnan(job["cpu_cores"]).all() else 0
+    if last - onset < max(_SUSTAINED_BINS, _LEAST_SHARE * len(busy)) or asleep > rest:
+        return slice(first, end)
+    stop = first + last if (len(busy) - last) * seconds <= _SHUTDOWN_SECONDS else end
+    start = first + onset
+    # The bins at the two edges are part work, part not.
+    return slice(start + 1, stop - 1) if stop - start >= _SUSTAINED_BINS + 2 else slice(start, stop)
+
+
+def _onset(strong: "np.ndarray[tuple[int], np.dtype[np.intp]]", busy: Array) -> int:
+    """The first strong bin that is not a blip ahead of a far longer pause than any that follows."""
+    pauses = np.diff(strong) - 1
+    if not len(pauses):
+        return int(strong[0])
+    longest = int(np.argmax(pauses))
+    later = pauses[longest + 1 :]
+    is_blip = longest < 2 or busy[: strong[longest] + 1].sum() <= _BLIP_SHARE * busy.sum()
+    if is_blip and len(later) >= _SUSTAINED_BINS - 1 and pauses[longest] >= 2 + 2 * later.max():
+        return int(strong[longest + 1])
+    return int(strong[0])

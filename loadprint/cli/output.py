@@ -1,0 +1,97 @@
+"""What the commands that print runs have in common."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from loadprint.analysis.cache import profile_of
+from loadprint.analysis.schema import Profile
+from loadprint.cli.main import say
+from loadprint.core import store
+from loadprint.core.errors import DamagedRunError, LoadprintError
+from loadprint.core.run import read_run
+from loadprint.report import export, render, summary
+
+FORMATS = ("text", "json", "csv", "md")
+_WIDEST = 100
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--format", choices=FORMATS, type=str.lower, help="default: by the ending of FILE, else text")
+    parser.add_argument("-o", "--output", metavar="FILE", help="write to this file, not to standard output")
+
+
+def add_runs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="*", metavar="RUN", help="an id, its start, or a workload name (default: all)")
+
+
+def profiles(path: Path, names: Sequence[str]) -> list[Profile]:
+    """A damaged run is an error when it was asked for, and is passed over with a message otherwise."""
+    if names:
+        return [profile_of(store.Stored(folder, read_run(folder))) for folder in store.find_all(path, names)]
+    found = []
+    for stored in store.read_all(store.run_folders(path), say):
+        try:
+            found.append(profile_of(stored))
+        except DamagedRunError as error:
+            say(error)
+    if not found:
+        say(f"no runs in {path}; record one with `loadprint run -- COMMAND`")
+    return found
+
+
+def for_terminal(blocks: Sequence[render.Block], descriptor: int | None) -> str:
+    width, colour = _WIDEST, False
+    if descriptor is not None:
+        with suppress(OSError):
+            width = min(_WIDEST, os.get_terminal_size(descriptor).columns or _WIDEST)
+            colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return render.as_text(blocks, width, colour)
+
+
+def chosen_format(arguments: argparse.Namespace) -> str:
+    ending = Path(arguments.output or "").suffix.lower().removeprefix(".")
+    return str(arguments.format or (ending if ending in FORMATS else "text"))
+
+
+def emit(
+    arguments: argparse.Namespace,
+    blocks: Callable[[], Sequence[render.Block]],
+    objects: Sequence[Mapping[str, object]],
+    as_csv: Callable[[], str],
+) -> None:
+    """Write one result in the format, and to the place, that the user chose."""
+    to_file = arguments.output not in (None, "-")
+    match chosen_format(arguments):
+        case "json":
+            text = export.as_json(objects)
+        case "csv":
+            text = as_csv()
+        case "md":
+            text = render.as_markdown(blocks()) if objects else ""
+        case _:
+            text = for_terminal(blocks(), None if to_file else 1) if objects else ""
+    data = text.encode(errors="backslashreplace")
+    try:
+        if to_file:
+            Path(arguments.output).write_bytes(data)
+        else:
+            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise LoadprintError(f"cannot write {arguments.output or 'the output'}: {error.strerror}") from error
+
+
+def emit_profiles(
+    arguments: argparse.Namespace, found: Sequence[Profile], layout: Callable[[Profile], list[render.Block]]
+) -> None:
+    def blocks() -> list[render.Block]:
+        overview: list[render.Block] = [summary.listing(found)] if len(found) > 1 else []
+        return overview + [block for profile in found for block in layout(profile)]
+
+    emit(arguments, blocks, found, lambda: export.as_csv(export.PROFILE_COLUMNS, [export.flat(p) for p in found]))

@@ -1,0 +1,26 @@
+"""`loadprint remove`."""
+
+import argparse
+
+from loadprint.cli.main import say
+from loadprint.core import store
+from loadprint.core.errors import LoadprintError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="+", metavar="RUN", help="an id, its start, or a workload name")
+    parser.add_argument("--all", action="store_true", help="allow a workload name to stand for several runs")
+
+
+def main(arguments: argparse.Namespace) -> None:
+    path = store.store_path(arguments.store)
+    for name in arguments.runs:
+        if (count := len(store.find(path, name))) > 1 and not arguments.all:
+            raise LoadprintError(f"{name!r} names {count} runs: give their ids, or add --all to remove them all")
+    folders = store.find_all(path, arguments.runs)
+    for _, run in store.read_all(folders, lambda _: None):
+        if run.status == "running":
+            raise LoadprintError(f"run {run.id} is still being recorded; nothing was removed")
+    for folder in folders:
+        store.remove(folder)
+        say(f"removed run {folder.name}")

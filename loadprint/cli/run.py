@@ -1,0 +1,81 @@
+"""`loadprint run`. The job waits for these imports, so they are few."""
+
+import argparse
+import os
+import signal
+import threading
+from pathlib import Path
+from typing import NoReturn
+
+from loadprint.cli.main import say
+from loadprint.collector import wrapper
+from loadprint.collector.recording import Options
+from loadprint.core.errors import LoadprintError
+from loadprint.core.run import INFO_FILE, read_run
+from loadprint.core.store import Stored, store_path
+
+_SUMMARY_PATIENCE = 15.0
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "loadprint run [options] -- COMMAND..."
+    parser.add_argument("--name", help="the workload's name (default: the script's)")
+    parser.add_argument(
+        "--interval", type=float, metavar="S", help="seconds between samples (default: 1, and 0.25 for the first 20 s)"
+    )
+    parser.add_argument(
+        "--gpus",
+        metavar="LIST",
+        help="credit the job with the whole of these GPUs (nvidia-smi's indexes, UUIDs, or `all`), not with those "
+        "that its processes use",
+    )
+    parser.add_argument(
+        "--pid", type=int, action="append", default=[], help="count this process and its children as the job's too"
+    )
+    parser.add_argument("-q", "--quiet", action="store_true", help="print no summary")
+    parser.add_argument("--id", help=argparse.SUPPRESS)  # for our own commands, to find the run afterwards
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+
+def main(arguments: argparse.Namespace) -> NoReturn:
+    command = arguments.command[arguments.command[:1] == ["--"] :]
+    if not command:
+        raise LoadprintError("no command to run; for example: loadprint run -- python train.py")
+    gpus = [] if arguments.gpus is None else [name.strip() for name in arguments.gpus.split(",")]
+    options = Options(
+        store_path(arguments.store), arguments.name, arguments.interval, gpus, arguments.pid, arguments.id
+    )
+    outcome = wrapper.run(command, options, say)
+    try:
+        if not arguments.quiet:
+            _summarize_in_time(outcome.folder)
+    finally:
+        wrapper.exit_like(outcome)
+
+
+def _summarize_in_time(folder: Path | None) -> None:
+    """The job is over, and its status must get out even if the store or standard error hangs."""
+    worker = threading.Thread(target=_summarize, args=(folder,), daemon=True)
+    worker.start()
+    for _ in range(round(_SUMMARY_PATIENCE / 0.05)):
+        worker.join(0.05)
+        if not worker.is_alive() or signal.sigtimedwait([signal.SIGINT, signal.SIGTERM], 0):
+            return
+
+
+def _summarize(folder: Path | None) -> None:
+    if folder is None:
+        say("the recorder has not finished, so there is no summary; see `loadprint list` later")
+        return
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # numpy would start one for each CPU, for nothing
+    try:
+        from loadprint.analysis.cache import profile_of
+        from loadprint.cli.output import for_terminal
+        from loadprint.report.summary import summary
+
+        if (folder / INFO_FILE).exists():
+            text = for_terminal(summary(profile_of(Stored(folder, read_run(folder)))), 2)
+            with open(2, "wb", closefd=False) as stream:
+                stream.write(f"\n{text}".encode(errors="backslashreplace"))
+    except Exception as error:
+        say(f"no summary of run {folder.name}: {error}")

@@ -1,0 +1,119 @@
+"""The GPU source: what one card or MIG instance is doing, whoever does it."""
+
+import os
+import time
+
+from loadprint.collector import gpm, nvml
+from loadprint.collector.devices import Device
+from loadprint.collector.readings import Reading, Readings, UnsupportedError
+from loadprint.core.metrics import Values
+
+GPM_SWITCH = "LOADPRINT_GPM"
+
+_POWER_CAP, _SLOWDOWN, _THERMAL, _POWER_BRAKE = 0x4, 0x8, 0x20 | 0x40, 0x80
+_THROTTLES = ("gpu_power_throttled_ratio", "gpu_thermal_throttled_ratio", "gpu_hardware_throttled_ratio")
+_MEMORY = ("gpu_memory_used_bytes", "gpu_memory_reserved_bytes")
+_ENERGY_PERIOD = 10.0  # the dearest call by far; a counter loses nothing by being read seldom
+
+
+class GpuSource:
+    """`read` is cheap. `read_activity` costs milliseconds in the driver, and gives means since its last call."""
+
+    def __init__(self, device: Device, missing: dict[str, str]) -> None:
+        self.device = device
+        self._handle, self._card = device.handle, device.card
+        self._newest_sample = 0
+        self._has_samples = True
+        self._nvlink: tuple[float, float, float] | None = None
+        self._gpm: gpm.Gpm | None = None
+        self.missing = missing
+        self._state = Readings(self._state_readings(), missing)
+        self._activity = Readings(self._activity_readings(), missing)
+
+    def read(self, now: float, *, everything: bool = False) -> Values:
+        return self._state.read(now, everything=everything)
+
+    def read_activity(self, now: float) -> Values:
+        return self._activity.read(now)
+
+    def close(self) -> None:
+        if self._gpm:
+            self._gpm.close()
+
+    def _explain(self, reason: str, *names: str) -> None:
+        self.missing.update(dict.fromkeys(names, reason))
+
+    def _state_readings(self) -> list[Reading]:
+        card = self._card
+        readings = [
+            Reading(["gpu_temperature_celsius"], lambda: [nvml.temperature(card)]),
+            Reading(["gpu_sm_clock_hertz"], lambda: [1e6 * nvml.call("DeviceGetClockInfo", card, 1)]),
+            Reading(["gpu_memory_clock_hertz"], lambda: [1e6 * nvml.call("DeviceGetClockInfo", card, 2)]),
+            Reading(_THROTTLES, self._throttles),
+        ]
+        if self.device.gpu.memory_kind == "unified":
+            self._explain("this GPU has no memory of its own: it shares the host's", *_MEMORY)
+        else:
+            readings.append(Reading(_MEMORY, lambda: nvml.memory(self._handle)[1:]))
+        if self.device.mig_id is not None:
+            self._explain("MIG does not report it", "gpu_utilization_ratio", "gpu_memory_bus_busy_ratio")
+            self._explain("MIG reports it for the whole card only", "gpu_power_watts", "gpu_energy_joules_total")
+            return readings
+        return [
+            Reading(
+                ["gpu_energy_joules_total"],
+                lambda: [nvml.call("DeviceGetTotalEnergyConsumption", card) / 1000],
+                _ENERGY_PERIOD,
+            ),
+            Reading(["gpu_utilization_ratio", "gpu_memory_bus_busy_ratio"], self._latest_utilization),
+            Reading(["gpu_power_watts"], lambda: [nvml.call("DeviceGetPowerUsage", card) / 1000]),
+            *readings,
+        ]
+
+    def _activity_readings(self) -> list[Reading]:
+        whole_card = self.device.mig_id is None
+        readings = [Reading(["gpu_utilization_ratio"], self._mean_utilization)] if whole_card else []
+        if os.environ.get(GPM_SWITCH) == "0":
+            self._explain(f"{GPM_SWITCH}=0 switched the activity counters off", *gpm.IDS)
+        elif gpm.supported(self.device):
+            self._gpm = gpm.Gpm(self.device)
+            return [Reading(list(gpm.IDS), self._gpm.read), *readings]
+        else:
+            self._explain("activity counters (GPM) need a Hopper or later GPU", *gpm.IDS)
+        if whole_card:
+            readings += [Reading(list(gpm.NVLINK), self._nvlink_rates), Reading(list(gpm.PCIE), self._pcie_rates)]
+        return readings
+
+    def _latest_utilization(self) -> list[float]:
+        rates = nvml.call("DeviceGetUtilizationRates", self._card)
+        return [rates.gpu / 100, rates.memory / 100]
+
+    def _mean_utilization(self) -> list[float]:
+        """The latest figure covers only a fifth of a second; the driver's buffer covers the rest of the interval."""
+        if not self._has_samples:
+            return []
+        try:
+            samples = nvml.utilization_samples(self._card, self._newest_sample)
+        except UnsupportedError:
+            self._has_samples = False
+            return []
+        if not samples:
+            return []
+        first, self._newest_sample = not self._newest_sample, samples[-1][0]
+        return [] if first else [sum(ratio for _, ratio in samples) / len(samples)]
+
+    def _throttles(self) -> list[float]:
+        reasons = nvml.clock_event_reasons(self._card)
+        thermal = bool(reasons & _THERMAL)
+        hardware = bool(reasons & _POWER_BRAKE) or (bool(reasons & _SLOWDOWN) and not thermal)
+        return [bool(reasons & _POWER_CAP), thermal, hardware]
+
+    def _pcie_rates(self) -> list[float]:
+        return [1024 * nvml.call("DeviceGetPcieThroughput", self._card, counter) for counter in (1, 0)]
+
+    def _nvlink_rates(self) -> list[float]:
+        before, self._nvlink = self._nvlink, (time.monotonic(), *nvml.nvlink_bytes(self._card))
+        if before is None:
+            return []
+        seconds, received, sent = (new - old for new, old in zip(self._nvlink, before, strict=True))
+        return [received / seconds, sent / seconds]

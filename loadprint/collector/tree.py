@@ -1,0 +1,130 @@
+"""The job's process tree, and totals of its CPU time and disk I/O that survive the end of any process."""
+
+import os
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from loadprint.core import process
+from loadprint.core.process import Stat
+
+_DEEPEST = 256
+
+
+class Usage(NamedTuple):
+    cpu_seconds: float = 0.0
+    read_bytes: float = 0.0
+    written_bytes: float = 0.0
+
+    def plus(self, other: "Usage", sign: int = 1) -> "Usage":
+        return Usage(*(mine + sign * theirs for mine, theirs in zip(self, other, strict=True)))
+
+
+@dataclass
+class Member:
+    pid: int
+    stat: Stat
+    usage: Usage
+    """Its own, and that of the children it has waited for."""
+    did_io: bool = False
+
+    @property
+    def alive(self) -> bool:
+        return self.stat.state != "Z" or self.stat.threads > 1
+
+
+def usage_of(pid: int, stat: Stat, *, own_cpu: bool, before: Usage | None = None) -> Usage:
+    cpu = stat.reaped_cpu_seconds + (stat.cpu_seconds if own_cpu else 0.0)
+    if not (text := process.read(f"/proc/{pid}/io")):  # zombies and setuid programs deny it
+        return (before or Usage())._replace(cpu_seconds=cpu)
+    read, written = (process.number_after(key, text) or 0 for key in (b"read_bytes:", b"write_bytes:"))
+    return Usage(cpu, read, written)
+
+
+class Tree:
+    """Everything below `root`, and the processes in `extra` with everything below them.
+
+    A wrapper as root is no part of the job, but what it has reaped is; it says in `baseline` what it had used
+    before. Otherwise the totals start from whatever the processes have used at the first refresh.
+    """
+
+    def __init__(self, root: int, *, baseline: Usage | None, extra: Collection[int], ignored: Iterable[int]) -> None:
+        self.root = root
+        self._ignored: set[tuple[int, int]] = set()
+        for pid in ignored:
+            self.ignore(pid)
+        self.total = Usage()
+        self._wrapper = None if baseline is None else root
+        self._offset = Usage().plus(baseline or Usage(), -1)
+        self._members: dict[int, Member] = {}
+        self._strangers: set[tuple[str, int]] = set()
+        self._last_pid = b""
+        for pid in (root, *extra):
+            if stat := process.stat(pid):
+                self._members[pid] = Member(pid, stat, Usage())
+        self._started = False
+
+    @property
+    def members(self) -> list[Member]:
+        """The live processes of the job."""
+        return [member for member in self._members.values() if member.alive and member.pid != self._wrapper]
+
+    def ignore(self, pid: int) -> None:
+        if stat := process.stat(pid):
+            self._ignored.add((pid, stat.started))
+
+    def owns(self, pid: int) -> bool:
+        """Whether a process belongs to the job, even one born since the last refresh. Safe from any thread."""
+        members = self._members
+        for _ in range(_DEEPEST):
+            if not (stat := process.stat(pid)) or (pid, stat.started) in self._ignored:
+                return False
+            if (member := members.get(pid)) and member.stat.started == stat.started:
+                return True
+            pid = stat.parent
+        return False
+
+    def refresh(self) -> None:
+        # Parents come before their children, so a child reaped in mid-refresh is missed once, never counted twice.
+        before, now = self._members, {}
+        for pid, old in [*before.items(), *((pid, None) for pid in self._newcomers())]:
+            stat = process.stat(pid)
+            if stat and (pid, stat.started) not in self._ignored and (old is None or stat.started == old.stat.started):
+                usage = usage_of(pid, stat, own_cpu=pid != self._wrapper, before=old.usage if old else None)
+                now[pid] = Member(pid, stat, usage, usage[1:] != (old.usage if old else Usage())[1:])
+        self._members = now
+        for pid in before.keys() - now.keys():
+            parent = before.get(before[pid].stat.parent)
+            if parent is None or parent.stat.discards_children:  # nobody in the job inherits its usage
+                self._offset = self._offset.plus(before[pid].usage)
+        if not self._started:
+            self._started = True
+            self._leave_out_the_past()
+        total = self._offset
+        for member in now.values():
+            total = total.plus(member.usage)
+        self.total = Usage(*map(max, self.total, total))
+
+    def _leave_out_the_past(self) -> None:
+        for member in self._members.values():
+            if self._wrapper is None or not self._is_below(member, self._wrapper):
+                self._offset = self._offset.plus(member.usage, -1)
+
+    def _is_below(self, member: Member | None, pid: int) -> bool:
+        while member and member.pid != pid:
+            member = self._members.get(member.stat.parent)
+        return member is not None
+
+    def _newcomers(self) -> list[int]:
+        """New descendants, oldest first. Each process of the host is looked at once in its life."""
+        last_pid = process.read("/proc/loadavg").rpartition(b" ")[2]
+        if last_pid == self._last_pid and last_pid.strip(b"0\n"):  # sandboxes leave it at zero
+            return []
+        self._last_pid = last_pid
+        with os.scandir("/proc") as entries:  # a reused PID has a new inode
+            present = {(entry.name, entry.inode()) for entry in entries if entry.name.isdigit()}
+        unseen = [key for key in present - self._strangers if int(key[0]) not in self._members]
+        mine = {key for key in unseen if self.owns(int(key[0]))}
+        self._strangers = (self._strangers & present) | (set(unseen) - mine)
+        born = [(stat.started, int(name)) for name, _ in mine if (stat := process.stat(int(name)))]
+        return [pid for _, pid in sorted(born)]

@@ -1,0 +1,124 @@
+"""The metric catalogue. Columns, labels, validation and the reference page all follow from these rows."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["gauge", "mean", "counter"]
+"""gauge: the value at that moment. mean: the mean since the previous sample. counter: a running total."""
+
+Values = dict[str, float]
+"""One sample, by metric name. What is unknown is absent."""
+
+# Anything past these is a driver's placeholder (such as 2**32 - 1 milliwatts), not a measurement.
+_CEILINGS = {"ratio": 1.0, "watts": 1e4, "celsius": 200.0, "hertz": 2e10, "bytes/s": 1e13}
+_GAUGE_CEILING = 2.0**47
+_COUNTER_CEILING = 2.0**62
+_RATE_UNITS = {"seconds": "cores", "bytes": "bytes/s", "joules": "watts"}
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    unit: str
+    kind: Kind
+    label: str
+    help: str
+
+    @property
+    def source(self) -> str:
+        """`gpu`, `job` or `host`."""
+        return self.name.partition("_")[0]
+
+    @property
+    def rate_name(self) -> str:
+        """The name of the figure that analysis works with: a counter's rate, or else the metric itself."""
+        return self.name.removesuffix("_total") + "_per_second" if self.kind == "counter" else self.name
+
+    @property
+    def rate_unit(self) -> str:
+        return _RATE_UNITS[self.unit] if self.kind == "counter" else self.unit
+
+    def plausible(self, value: float) -> bool:
+        return 0 <= value <= _CEILINGS.get(self.unit, _COUNTER_CEILING if self.kind == "counter" else _GAUGE_CEILING)
+
+
+_ROWS: list[tuple[str, str, Kind, str, str]] = [
+    ("gpu_utilization_ratio", "ratio", "mean", "Utilization",
+     "Share of the time in which any kernel or copy ran. It says nothing of how much of the GPU worked."),
+    ("gpu_engine_active_ratio", "ratio", "mean", "Kernels running",
+     "Share of the time in which kernels ran. Copies do not count."),
+    ("gpu_sm_active_ratio", "ratio", "mean", "SM activity",
+     "Share of the time in which a streaming multiprocessor (SM) had work, averaged over all SMs."),
+    ("gpu_sm_occupancy_ratio", "ratio", "mean", "SM occupancy", "Resident warps over the most that the SMs can hold."),
+    ("gpu_tensor_active_ratio", "ratio", "mean", "Tensor activity", "Share of cycles in which tensor cores worked."),
+    ("gpu_fp64_active_ratio", "ratio", "mean", "FP64 activity", "Share of cycles in which the FP64 units worked."),
+    ("gpu_fp32_active_ratio", "ratio", "mean", "FP32 activity", "Share of cycles in which the FP32 units worked."),
+    ("gpu_fp16_active_ratio", "ratio", "mean", "FP16 activity", "Share of cycles in which the FP16 units worked."),
+    ("gpu_integer_active_ratio", "ratio", "mean", "Integer activity",
+     "Share of cycles in which the integer units worked."),
+    ("gpu_dram_active_ratio", "ratio", "mean", "DRAM activity",
+     "GPU memory bandwidth in use, over its peak. Real programs top out near 0.9."),
+    ("gpu_memory_bus_busy_ratio", "ratio", "gauge", "Memory bus busy",
+     "Share of the time in which GPU memory was read or written. Neither fullness nor bandwidth."),
+    ("gpu_memory_used_bytes", "bytes", "gauge", "Memory in use",
+     "GPU memory allocated by all processes, without the driver's reserve where the driver tells it apart."),
+    ("gpu_memory_reserved_bytes", "bytes", "gauge", "Driver's reserve", "GPU memory that the driver keeps for itself."),
+    ("gpu_power_watts", "watts", "gauge", "Power",
+     "Board power: a one-second mean on Ampere and later, instantaneous on the A100 and on older cards."),
+    ("gpu_energy_joules_total", "joules", "counter", "Power by energy counter",
+     "Energy used since the driver was loaded."),
+    ("gpu_temperature_celsius", "celsius", "gauge", "Temperature", "Temperature of the GPU die."),
+    ("gpu_sm_clock_hertz", "hertz", "gauge", "SM clock", "Clock frequency of the SMs."),
+    ("gpu_memory_clock_hertz", "hertz", "gauge", "Memory clock", "Clock frequency of GPU memory."),
+    ("gpu_power_throttled_ratio", "ratio", "gauge", "Power throttling", "1 while the power limit lowers the clocks."),
+    ("gpu_thermal_throttled_ratio", "ratio", "gauge", "Thermal throttling", "1 while heat lowers the clocks."),
+    ("gpu_hardware_throttled_ratio", "ratio", "gauge", "Hardware throttling",
+     "1 while the power brake or another hardware slowdown, other than heat, lowers the clocks."),
+    ("gpu_pcie_receive_bytes_per_second", "bytes/s", "mean", "PCIe in",
+     "PCIe traffic into the GPU. Without GPM, a 20 ms spot check."),
+    ("gpu_pcie_transmit_bytes_per_second", "bytes/s", "mean", "PCIe out",
+     "PCIe traffic out of the GPU. Without GPM, a 20 ms spot check."),
+    ("gpu_nvlink_receive_bytes_per_second", "bytes/s", "mean", "NVLink in", "Traffic into the GPU over all NVLinks."),
+    ("gpu_nvlink_transmit_bytes_per_second", "bytes/s", "mean", "NVLink out",
+     "Traffic out of the GPU over all NVLinks."),
+    ("gpu_job_processes", "count", "gauge", "Job's processes", "Processes of the job that hold this GPU."),
+    ("gpu_other_processes", "count", "gauge", "Other processes", "Processes outside the job that hold this GPU."),
+    ("gpu_job_memory_bytes", "bytes", "gauge", "GPU memory", "GPU memory that the job holds."),
+    ("gpu_job_share_ratio", "ratio", "mean", "Job's share",
+     "The job's part of this GPU's activity: 1 when alone, estimated from the driver's samples when sharing."),
+
+    ("job_cpu_seconds_total", "seconds", "counter", "CPU cores",
+     "User and system CPU time of the job's processes, those that have ended too."),
+    ("job_cpu_limit_cores", "cores", "gauge", "CPU limit",
+     "The smaller of the job's cgroup quota and the number of CPUs in its affinity."),
+    ("job_cpu_throttled_ratio", "ratio", "mean", "CPU throttling",
+     "Share of the time in which the job's cgroup had used up its CPU quota."),
+    ("job_gpu_process_busy_ratio", "ratio", "mean", "GPU process busy",
+     "Share of the time in which the busiest process that holds a GPU ran, or queued for a CPU."),
+    ("job_helper_busy_ratio", "ratio", "mean", "Busiest helper",
+     "The same for the busiest process that holds no GPU, such as a data-loader worker."),
+    ("job_memory_bytes", "bytes", "gauge", "Host memory",
+     "Resident memory of the job's processes, with the pages that they share counted once."),
+    ("job_memory_limit_bytes", "bytes", "gauge", "Memory limit", "The job's cgroup limit, or else the host's memory."),
+    ("job_disk_read_bytes_total", "bytes", "counter", "Disk reads", "Bytes that the job fetched from storage."),
+    ("job_disk_written_bytes_total", "bytes", "counter", "Disk writes", "Bytes that the job sent to storage."),
+    ("job_io_wait_ratio", "ratio", "mean", "I/O wait",
+     "Share of the time in which some thread of the job was blocked on I/O, estimated from thread states."),
+    ("job_processes", "count", "gauge", "Processes", "Live processes in the job."),
+
+    ("host_cpu_seconds_total", "seconds", "counter", "Host CPU cores", "Busy time of all the host's CPUs."),
+    ("host_io_wait_seconds_total", "seconds", "counter", "Host I/O wait",
+     "Time in which the host's CPUs were idle with disk I/O outstanding."),
+    ("host_cpu_frequency_hertz", "hertz", "gauge", "Host CPU clock", "Mean clock frequency of the host's CPUs."),
+    ("host_memory_used_bytes", "bytes", "gauge", "Host memory in use", "The host's memory less what is available."),
+    ("host_disk_read_bytes_total", "bytes", "counter", "Host disk reads", "Bytes read from the host's disks."),
+    ("host_disk_written_bytes_total", "bytes", "counter", "Host disk writes", "Bytes written to the host's disks."),
+    ("host_network_receive_bytes_total", "bytes", "counter", "Network in", "Bytes received by the host."),
+    ("host_network_transmit_bytes_total", "bytes", "counter", "Network out", "Bytes sent by the host."),
+]  # fmt: skip
+
+METRICS = {row[0]: Metric(*row) for row in _ROWS}
+
+
+def metrics_of(source: str) -> list[Metric]:
+    return [metric for metric in METRICS.values() if metric.source == source]

@@ -1,0 +1,135 @@
+"""What a run folder says about itself: `run.json`."""
+
+import json
+import os
+import signal
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from loadprint.core import VERSION, process, table
+from loadprint.core.errors import DamagedRunError
+
+FORMAT = 1
+INFO_FILE = "run.json"
+Status = Literal["ok", "failed", "interrupted", "running"]
+
+_SPARE_FILE = ".run.json.next"
+_SPARE_BYTES = 64 * 1024
+_SILENCE_SECONDS = 180.0  # NFS may hold back writes, and cache a file's times, for a minute each
+_INTERRUPTIONS = {128 + number for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)}
+
+
+@dataclass
+class Host:
+    name: str
+    cpu_model: str | None = None
+    sockets: int | None = None
+    logical_cpus: int | None = None
+    memory_bytes: int | None = None
+
+
+@dataclass
+class Gpu:
+    """A card, or one MIG instance of a card."""
+
+    uuid: str
+    index: int
+    name: str | None = None
+    parent_uuid: str | None = None
+    memory_bytes: int | None = None
+    memory_kind: Literal["allocated", "with-reserve", "unified"] | None = None
+    power_limit_watts: float | None = None
+    pcie_bytes_per_second: float | None = None
+    """What the link can carry in one direction."""
+    compute_capability: str | None = None
+    credit: Literal["process", "device", "chosen"] | None = None
+    """Why it counts as the job's: its PIDs were on it, it filled while they could not be matched, or the user said."""
+
+    @property
+    def table(self) -> str:
+        return "gpu-" + self.uuid.replace("/", "_")
+
+
+@dataclass
+class Run:
+    id: str
+    workload: str
+    started: float
+    """Unix time of the moment that the tables call 0."""
+    host: Host
+    interval_seconds: float
+    format: int = FORMAT
+    status: Status = "running"
+    command: list[str] = field(default_factory=list)
+    exit_code: int | None = None
+    runtime_seconds: float | None = None
+    cpu_seconds: float | None = None
+    largest_process_bytes: int | None = None
+    """The kernel's own record of the largest process, which sees peaks between samples."""
+    gpus: list[Gpu] = field(default_factory=list)
+    all_gpus_seen: bool = False
+    """Every GPU could be watched, so a run that is credited with none really used none."""
+    versions: dict[str, str] = field(default_factory=lambda: {"loadprint": VERSION})
+    phases: list[str] = field(default_factory=list)
+    results: dict[str, Any] = field(default_factory=dict)
+    missing: dict[str, dict[str, str]] = field(default_factory=dict)
+    """Table, then metric, to the reason why it could not be read."""
+    notes: list[str] = field(default_factory=list)
+    recorder: dict[str, Any] = field(default_factory=dict)
+
+
+def status_of(exit_code: int) -> Status:
+    return "ok" if exit_code == 0 else "interrupted" if exit_code in _INTERRUPTIONS else "failed"
+
+
+def this_recorder() -> dict[str, Any]:
+    stat = process.stat(os.getpid())
+    return {"pid_space": process.pid_space(), "pid": os.getpid(), "started": stat and stat.started}
+
+
+def write_run(folder: Path, run: Run) -> None:
+    """Replace run.json atomically. A running run sets aside room for its next version, in case the disk fills."""
+    spare = folder / _SPARE_FILE
+    with open(os.open(spare, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
+        file.write(json.dumps(asdict(run), indent=1).encode())
+        file.truncate()
+    spare.replace(folder / INFO_FILE)
+    if run.status == "running":
+        with suppress(OSError):
+            spare.write_bytes(b" " * _SPARE_BYTES)
+
+
+def read_run(folder: Path) -> Run:
+    """The run as it stands now: one whose recorder has died is `interrupted`."""
+    run = _parse(folder)
+    if run.status == "running" and not _recorder_lives(folder, run):
+        run = _parse(folder)  # it may have finished in good order just now
+        if run.status == "running":
+            run.status = "interrupted"
+            run.notes.append("The recorder was stopped before it saw the job end; the figures cover what it recorded.")
+    return run
+
+
+def _parse(folder: Path) -> Run:
+    try:
+        data = json.loads((folder / INFO_FILE).read_bytes())
+        if data["format"] > FORMAT:
+            raise DamagedRunError(f"run {folder.name} has format {data['format']}: upgrade loadprint to read it")
+        run = Run(**{**data, "host": Host(**data["host"]), "gpus": [Gpu(**gpu) for gpu in data["gpus"]]})
+        run.id, run.workload, run.started = folder.name, str(run.workload), float(run.started)
+    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+        raise DamagedRunError(f"run {folder.name} is damaged: cannot read {folder / INFO_FILE}: {error}") from error
+    return run
+
+
+def _recorder_lives(folder: Path, run: Run) -> bool:
+    mine = folder.stat().st_uid == os.getuid()  # /proc may hide other users' processes
+    if run.recorder.get("pid_space") == process.pid_space():
+        stat = process.stat(run.recorder["pid"])
+        if stat or mine:
+            return stat is not None and stat.started == run.recorder["started"] and stat.state != "Z"
+    newest = max(path.stat().st_mtime for path in (folder / INFO_FILE, *folder.glob("*" + table.SUFFIX)))
+    return time.time() - newest < _SILENCE_SECONDS + 2 * run.interval_seconds

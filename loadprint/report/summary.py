@@ -1,0 +1,215 @@
+"""What people read of a run: the short summary, the full report and the list."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from loadprint.analysis.schema import Profile, Request, Resource
+from loadprint.core.metrics import METRICS
+from loadprint.core.units import GIB, UNKNOWN, clock, duration, percent, show, size
+from loadprint.report.render import Block, Facts, Table, Title
+
+Line = tuple[str, str]
+
+LIST_COLUMNS = (
+    "id", "workload", "started", "host", "gpu", "status", "exit_code", "runtime_seconds", "gpu_utilization_ratio",
+    "peak_gpu_memory_bytes", "cpu_cores", "bottleneck",
+)  # fmt: skip
+_HEADLINE_METRICS = (
+    "gpu_utilization_ratio", "gpu_sm_active_ratio", "gpu_tensor_active_ratio", "gpu_dram_active_ratio",
+    "gpu_power_watts", "job_cpu_seconds_per_second",
+)  # fmt: skip
+_MOST_PHASES = 8
+_NO_FIGURE = "-"
+
+
+def _cell(value: float | None, unit: str) -> str:
+    return _NO_FIGURE if value is None else show(value, unit)
+
+
+def _marked(profile: Profile, name: str, text: str) -> str:
+    return f"{text} (estimated)" if name in profile["estimated"] else text
+
+
+def _labelled(label: str, texts: Sequence[str]) -> list[Line]:
+    return [("" if number else label, text) for number, text in enumerate(texts)]
+
+
+def _title(profile: Profile) -> Title:
+    status = profile["status"] + (f" (exit {code})" if (code := profile["exit_code"]) else "")
+    count = len(profile["gpus"])
+    where = f" on {f'{count} x ' if count > 1 else ''}{profile['gpu'] or 'GPU'}" if count else ""
+    return Title(
+        f"{profile['workload']}: {status}, {duration(profile['runtime_seconds'])}{where} (run {profile['id']})"
+    )
+
+
+def _request(request: Request) -> list[str]:
+    flags = [f"--gpus={request['gpus']}"] if request["gpus"] else []
+    flags += [f"--cpus-per-task={request['cpus']}", f"--mem={request['memory_bytes'] // GIB}G"]
+    flags += [f"--time={clock(seconds)}"] if (seconds := request["time_seconds"]) else []
+    memory = request["gpu_memory_bytes"]
+    return [" ".join(flags) + (f" (any GPU with {size(memory).replace('.0', '')})" if memory else "")]
+
+
+def _verdict(profile: Profile) -> Facts:
+    verdict = profile["bottleneck"] or UNKNOWN
+    if (share := profile["bottleneck_share_ratio"]) is not None:
+        verdict += f", for {percent(share)} of the steady state"
+    lines = [("Bottleneck", verdict), ("Evidence", profile["finding"]), *_labelled("Advice", profile["advice"])]
+    if request := profile["request"]:
+        lines += _labelled("Request", _request(request))
+    return Facts(lines)
+
+
+def _totals(profile: Profile) -> Iterator[Line]:
+    if (startup := profile["startup_seconds"]) is not None:
+        parts = [f"start-up {duration(startup)}", f"steady state {show(profile['steady_seconds'], 'seconds')}"]
+        if (idle := profile["idle_gpu_seconds"]) is not None:
+            parts.append(f"GPU idle {duration(idle)}")
+        throttled = {c for card in profile["gpus"] for c, s in card["throttled_seconds_by_cause"].items() if s}
+        if seconds := profile["throttled_seconds"]:
+            parts.append(f"throttled {duration(seconds)} ({', '.join(sorted(throttled))})")
+        yield "Time", ", ".join(parts) + (" (summed over GPUs)" if len(profile["gpus"]) > 1 else "")
+
+    host = f"host {show(profile['peak_memory_bytes'], 'bytes')}"
+    host += f" of {size(limit)}" if (limit := profile["memory_limit_bytes"]) else ""
+    if profile["gpus"]:
+        fullest = max(profile["gpus"], key=lambda card: card["peak_gpu_memory_bytes"] or 0)
+        host += f", GPU {show(profile['peak_gpu_memory_bytes'], 'bytes')}"
+        host += f" of {size(capacity)}" if (capacity := fullest["memory_bytes"]) else ""
+    yield "Peak memory", host
+
+    cpu = f"{show(profile['cpu_seconds'], 'seconds')} of CPU time"
+    if (per_gpu := profile["cpu_cores_per_gpu"]) is not None:
+        cpu += f", {per_gpu:.2f} cores per GPU"
+    if (ratio := profile["gpu_cpu_ratio"]) is not None:
+        cpu += f", GPU/CPU ratio {ratio:.1f}"
+    yield "CPU", cpu
+    if profile["gpus"]:
+        yield "GPU energy", _marked(profile, "energy_joules", show(profile["energy_joules"], "joules"))
+    for tenant in profile["tenants"]:
+        times = (tenant["upload_seconds"], tenant["compute_seconds"], tenant["download_seconds"])
+        yield "Timed", "upload {}, compute {}, download {}".format(*(show(time, "seconds") for time in times))
+    if "summary" in profile["results"]:
+        yield "Result", str(profile["results"]["summary"])
+
+
+def _caveats(profile: Profile, every: bool) -> list[Line]:
+    missing = [
+        f"{', '.join(METRICS[name].label for name in gap['metrics'])}: {gap['reason']}."
+        if every or len(gap["metrics"]) < 4
+        else f"{METRICS[gap['metrics'][0]].label} and {len(gap['metrics']) - 1} more: {gap['reason']}."
+        for gap in profile["missing"]
+        if every or any(name in _HEADLINE_METRICS or "memory_bytes" in name for name in gap["metrics"])
+    ]
+    return _labelled("Note", profile["notes"]) + _labelled("Missing", missing)
+
+
+def _resources(heading: str, resources: Sequence[Resource], has_steady: bool, every: bool) -> Table:
+    """Means and peaks cover the whole run, percentiles the steady state."""
+    columns = {"mean": "mean", "steady_mean": "steady", "p5": "p5", "p50": "p50", "p95": "p95", "peak": "peak"}
+    for name in [*([] if has_steady else ["steady_mean"]), *([] if every else ["p5"])]:
+        del columns[name]
+    rows = [[r["label"], *(_cell(dict(r)[name], r["unit"]) for name in columns)] for r in resources]  # type: ignore[arg-type]
+    return Table([heading, *columns.values()], rows, "<" + ">" * len(columns))
+
+
+def _gpu_table(profile: Profile) -> Table:
+    steady = {(r["gpu_uuid"], r["metric"]): r["steady_mean"] for r in profile["resources"]}
+    rows = [
+        [
+            f"GPU {card['index']}",
+            _cell(card["gpu_utilization_ratio"], "ratio"),
+            *(_cell(steady.get((card["uuid"], name)), "ratio") for name in _HEADLINE_METRICS[:4]),
+            _cell(card["peak_gpu_memory_bytes"], "bytes"),
+            _cell(card["energy_joules"], "joules"),
+        ]
+        for card in profile["gpus"]
+    ]
+    return Table(["", "utilization", "steady", "SM", "tensor", "DRAM", "peak memory", "energy"], rows, "<>>>>>>>")
+
+
+def _phase_table(profile: Profile, most: int | None) -> list[Block]:
+    phases = profile["phases"]
+    if most and len(phases) > most:
+        phases = sorted(phases, key=lambda phase: -phase["seconds"])[:most]
+    header = ["Phase", "count", "time", "cores", "GPU", "energy", "bottleneck"][: 7 if profile["gpus"] else 4]
+    rows = [
+        [
+            phase["phase"],
+            str(phase["count"]),
+            duration(phase["seconds"]),
+            _cell(phase["cpu_cores"], "cores"),
+            _cell(phase["gpu_utilization_ratio"], "ratio"),
+            _cell(phase["energy_joules"], "joules"),
+            phase["bottleneck"] or _NO_FIGURE,
+        ][: len(header)]
+        for phase in phases
+    ]
+    return [Table(header, rows, "<>>>>><"[: len(header)])] if rows else []
+
+
+def summary(profile: Profile) -> list[Block]:
+    """What `loadprint run` ends with."""
+    several = len(profile["gpus"]) > 1
+    headline = [
+        resource
+        for resource in profile["resources"]
+        if resource["metric"] in _HEADLINE_METRICS and not (several and resource["gpu_uuid"])
+    ]
+    return [
+        _title(profile),
+        _verdict(profile),
+        *([_gpu_table(profile)] if several else []),
+        *([_resources("", headline, True, False)] if profile["gpus"] and headline else []),
+        *_phase_table(profile, _MOST_PHASES),
+        Facts([*_totals(profile), *_caveats(profile, False)]),
+    ]
+
+
+def report(profile: Profile) -> list[Block]:
+    blocks: list[Block] = [_title(profile), _verdict(profile), Facts([*_totals(profile), *_caveats(profile, True)])]
+    blocks += _phase_table(profile, None)
+    groups = [(f"GPU {card['index']}", card["uuid"], "gpu") for card in profile["gpus"]]
+    for heading, uuid, source in [*groups, ("Job", None, "job"), ("Host", None, "host")]:
+        if rows := [r for r in profile["resources"] if r["gpu_uuid"] == uuid and r["metric"].startswith(source)]:
+            blocks.append(_resources(heading, rows, bool(profile["gpus"]), True))
+    return [*blocks, Facts(list(_provenance(profile)))]
+
+
+def _provenance(profile: Profile) -> Iterator[Line]:
+    host = profile["hardware"]["host"]
+    if profile["command"]:
+        yield "Command", shlex.join(profile["command"])
+    yield "Started", _local_time(profile["started"], "%Y-%m-%d %H:%M:%S %Z")
+    cpus = f"{show(host['logical_cpus'], 'count')} logical CPUs in {show(host['sockets'], 'count')} socket(s)"
+    parts = [host["cpu_model"], cpus, show(host["memory_bytes"], "bytes")]
+    yield "Host", f"{profile['host']}: {', '.join(filter(None, parts))}"
+    for card in profile["gpus"]:
+        yield f"GPU {card['index']}", f"{card['name'] or UNKNOWN}, {card['uuid']}"
+    yield "Versions", ", ".join(f"{name} {version}" for name, version in profile["versions"].items())
+
+
+def _local_time(moment: str, layout: str) -> str:
+    return datetime.fromisoformat(moment).astimezone().strftime(layout)
+
+
+def listing(profiles: Sequence[Profile]) -> Table:
+    header = ["Run", "Workload", "Started", "Status", "Runtime", "GPUs", "GPU use", "GPU memory", "Cores", "Bottleneck"]
+    rows = [
+        [
+            profile["id"],
+            profile["workload"],
+            _local_time(profile["started"], "%Y-%m-%d %H:%M"),
+            profile["status"],
+            duration(profile["runtime_seconds"]),
+            str(len(profile["gpus"])) if profile["gpus"] or profile["bottleneck"] else _NO_FIGURE,
+            _cell(profile["gpu_utilization_ratio"], "ratio"),
+            _cell(profile["peak_gpu_memory_bytes"], "bytes"),
+            _cell(profile["cpu_cores"], "cores"),
+            profile["bottleneck"] or _NO_FIGURE,
+        ]
+        for profile in profiles
+    ]
+    return Table(header, rows, "<<<<>>>>><")
