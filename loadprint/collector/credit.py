@@ -63,6 +63,7 @@ class Credit:
         self._foreign_for = 0
         self._newest_sample = 0
         self._share: tuple[float, float] | None = None
+        self._latest_share: float | None = None
         self.pids: frozenset[int] = frozenset()
         """The job's processes on this GPU."""
         self.saw_newcomer = False
@@ -139,13 +140,12 @@ class Credit:
             self._missing["gpu_job_memory_bytes"] = "the driver does not give each process's memory"
 
         if not crowded:
-            values["gpu_job_share_ratio"] = 1
-        elif not mine:
-            if not held_before:
-                values["gpu_job_share_ratio"] = 0
-        elif (share := self._measure_share(device, others, through_mps, now)) is not None:
-            values["gpu_job_share_ratio"] = share
-        return values
+            self._latest_share = 1.0
+        elif mine:
+            self._latest_share = self._measure_share(device, others, through_mps, now)
+        elif not held_before:  # in the interval in which the job leaves, its share stands
+            self._latest_share = 0.0
+        return values if self._latest_share is None else values | {"gpu_job_share_ratio": self._latest_share}
 
     def _has_hidden_neighbour(self, listed: Mapping[int, nvml.Process], used: float | None) -> bool:
         """The driver leaves other containers' processes out of the list, but not their memory."""
