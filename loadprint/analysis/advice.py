@@ -185,6 +185,8 @@ def _for_cpu_only(figures: Figures) -> Iterator[str]:
 
 def _besides(figures: Figures) -> Iterator[str]:
     runtime, cards = figures["runtime_seconds"], figures["gpus"]
+    if figures["bottleneck"] != "transfer" and (copies := figures["evidence"].get("copy_ratio", 0.0)) >= _NOTICEABLE:
+        yield f"Copies take about {percent(copies)} of the time: overlap them with kernels, on a second stream."
     for cause in ("transfer", "cpu", "storage", "idle"):
         if cause != figures["bottleneck"] and (share := figures["time_shares"].get(cause, 0.0)) >= _NOTICEABLE:
             what = {"transfer": "waits for copies", "cpu": "waits for the CPU", "storage": "waits for storage"}

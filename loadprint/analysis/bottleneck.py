@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from loadprint.analysis.samples import Array, weighted_mean
+from loadprint.analysis.samples import Array, Mask, weighted_mean
 from loadprint.analysis.schema import Bottleneck
 from loadprint.analysis.signals import PIPES, Signals
 
@@ -20,14 +20,14 @@ CAUSES: tuple[Bottleneck, ...] = (
 COMPUTE, MEMORY, BUSY, UNDERFILLED, TRANSFER, CPU, STORAGE, IDLE = range(len(CAUSES))
 UNKNOWN = -1
 Causes = NDArray[np.int_]
+Rules = list[tuple[Mask, Causes | int]]
 
 DRAM_CEILING = 0.9
 """Refresh and row changes keep real programs below this share of the peak bandwidth."""
-LINK_CEILING = 0.8
-"""What packet overhead leaves of a PCIe link."""
-PAGEABLE_BYTES_PER_SECOND = 8e9
-"""A copy from pageable memory goes through a staging buffer, at the speed of one core's memcpy."""
-
+_FULL_LINK = 0.6  # packet overhead leaves about 0.8 of a PCIe link
+_STAGING_BYTES_PER_SECOND = 8e9  # a pageable copy goes through a buffer, at the speed of one core's memcpy
+_BULK_BYTES_PER_SECOND = 5e8  # well above what kernel launches alone cause
+_HOST_TIME_PER_LINK_TIME = 5.0
 _NEAR_CEILING = 0.6
 _FED = 0.7  # a GPU that waits for more than the rest of the time is not what sets the pace
 _FED_TINY = 0.85  # tiny kernels that leave any real gap have drained the launch queue
@@ -43,6 +43,10 @@ class Verdict:
     """The signals' means over the bins that have this bottleneck."""
 
 
+def _first_that_holds(rules: Rules, otherwise: Causes | int) -> Causes:
+    return np.select([holds for holds, _ in rules], [cause for _, cause in rules], otherwise)
+
+
 def _or_zero(values: Array) -> Array:
     return np.nan_to_num(values, nan=0.0)
 
@@ -54,7 +58,7 @@ def _kernel_cause(gpu: Signals, kernels: Array) -> Causes:
     sms, occupancy = while_running("sm_active_ratio"), while_running("sm_occupancy_ratio")
     dram = while_running("dram_active_ratio") / DRAM_CEILING
     pipe = np.fmax.reduce([while_running(f"{pipe}_active_ratio") for pipe in PIPES])
-    rules = [
+    rules: Rules = [
         (np.isnan(sms), BUSY),
         ((dram >= _NEAR_CEILING) & ~(pipe > dram), MEMORY),
         (sms < 0.5, UNDERFILLED),
@@ -63,8 +67,10 @@ def _kernel_cause(gpu: Signals, kernels: Array) -> Causes:
         ((occupancy < 0.06) & (dram < 0.3) & ~(pipe >= 0.2), UNDERFILLED),
         # Instruction mixes spread over several pipes, and some pipes (special functions) have no counter.
         ((pipe >= 0.2) & (pipe >= 3 * dram), COMPUTE),
+        # Scattered access never gets near the ceiling.
+        ((dram >= 0.4) & (dram >= 3 * pipe), MEMORY),
     ]
-    return np.select([rule for rule, _ in rules], [cause for _, cause in rules], BUSY)
+    return _first_that_holds(rules, BUSY)
 
 
 def _waiting_cause(job: Signals, busy: Array) -> Causes:
@@ -78,44 +84,44 @@ def _waiting_cause(job: Signals, busy: Array) -> Causes:
     at_limit = (job["cpu_cores"] >= 0.85 * job["cpu_limit_cores"]) | (job["cpu_throttled_ratio"] >= 0.5)
     blocked = job["io_wait_ratio"] / waiting
     computing = np.fmax(own_work, job["helper_busy_ratio"])
-    rules = [
+    rules: Rules = [
         (np.isnan(work), UNKNOWN),
         ((blocked >= 0.4) & ~(computing > np.maximum(0.8, blocked)) & ~(at_limit & (computing > 0.8)), STORAGE),
         ((work >= 0.5) | (at_limit & (job["cpu_cores"] > busy)), CPU),
     ]
-    return np.select([rule for rule, _ in rules], [cause for _, cause in rules], IDLE)
+    return _first_that_holds(rules, IDLE)
 
 
-def copy_share(gpu: Signals) -> Array:
-    """An estimate of the time in which a copy was under way and no kernel ran."""
-    busy, kernels = gpu["busy_ratio"], gpu["engine_active_ratio"]
-    traffic = _or_zero(gpu["pcie_receive_bytes_per_second"]) + _or_zero(gpu["pcie_transmit_bytes_per_second"])
-    # Utilization counts copies and the engine counter does not; but they also differ by their timing alone.
-    by_difference = np.minimum(busy - kernels, traffic / 1e9)
-    return np.clip(np.fmax(by_difference, 0.0), 0, 1)
+def _staging(job: Signals, gpu: Signals, kernels: Array) -> Array:
+    """The host's half of copying, which looks like CPU work in the process that holds the GPU."""
+    inward, outward = (_or_zero(gpu[f"pcie_{way}_bytes_per_second"]) for way in ("receive", "transmit"))
+    share = (inward + outward) / _STAGING_BYTES_PER_SECOND
+    # A download usually lands in memory that was just allocated, and then mostly waits for page faults.
+    share += np.where(outward >= _BULK_BYTES_PER_SECOND, np.minimum(_or_zero(job["system_cpu_cores"]), 1), 0.0)
+    # Small copies move few bytes, but the host's part of each takes several times as long as the link's.
+    on_link = _or_zero(gpu["copy_ratio"])
+    share = np.maximum(share, np.where(on_link >= 2 * kernels, _HOST_TIME_PER_LINK_TIME * on_link, 0.0))
+    return np.where(job["helper_busy_ratio"] >= 0.5, 0.0, np.minimum(share, 1 - kernels))
 
 
 def classify(job: Signals, gpu: Signals) -> Causes:
     busy = gpu["busy_ratio"]
     kernels = np.where(np.isnan(gpu["engine_active_ratio"]), busy, gpu["engine_active_ratio"])
     in_kernels, in_waiting = _kernel_cause(gpu, kernels), _waiting_cause(job, busy)
-    traffic = _or_zero(gpu["pcie_receive_bytes_per_second"]) + _or_zero(gpu["pcie_transmit_bytes_per_second"])
-    copies = copy_share(gpu)
-    # The host's half of a pageable copy looks like CPU work in the process that holds the GPU.
-    staging = np.where(gpu["busy_ratio"] - kernels >= 0, traffic / PAGEABLE_BYTES_PER_SECOND, 0.0)
-    staging = np.where(job["helper_busy_ratio"] >= 0.5, 0.0, np.minimum(staging, 1 - kernels))
-    copies = np.maximum(copies, np.where(in_waiting == CPU, staging, 0.0))
+    copies = np.fmax(gpu["copy_ratio"], np.where(in_waiting == CPU, _staging(job, gpu, kernels), 0.0))
     waiting = 1 - np.minimum(1, kernels + copies)
     enough = np.where(in_waiting == IDLE, 0.5, np.where(in_kernels == UNDERFILLED, _FED_TINY, _FED))
     crowded_out = (gpu["job_share_ratio"] < 0.9) & (gpu["card_busy_ratio"] >= _FED_TINY)
-    rules = [
+    rules: Rules = [
         (np.isnan(busy), UNKNOWN),
-        (gpu["pcie_link_ratio"] >= _NEAR_CEILING * LINK_CEILING * 1.25, TRANSFER),
-        ((copies >= kernels) & (copies >= np.minimum(waiting, 0.3)) & (copies >= 0.1), TRANSFER),
+        (gpu["pcie_link_ratio"] >= _FULL_LINK, TRANSFER),
+        ((copies >= kernels) & (copies >= waiting), TRANSFER),
+        # Waiting for its turn, a process spins just as it does while its own kernels run.
+        (crowded_out & (in_waiting != CPU) & (job["gpu_process_busy_ratio"] < 0.5), in_waiting),
         (crowded_out & (busy >= 0.1), BUSY),
         (1 - waiting >= enough, in_kernels),
     ]
-    return np.select([rule for rule, _ in rules], [cause for _, cause in rules], in_waiting)
+    return _first_that_holds(rules, in_waiting)
 
 
 def vote(job: Signals, gpus: Sequence[Signals], causes: Sequence[Causes], seconds: Array) -> Verdict:

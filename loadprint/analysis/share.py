@@ -17,7 +17,8 @@ _INDIVISIBLE = [
     "gpu_memory_bus_busy_ratio",
 ]
 """These mix the character of everybody's kernels, and cannot be split."""
-_NEARLY_ALONE = 0.9
+_NEARLY_ALONE = 0.95
+_SHARE_SECONDS = 10.0
 _SHORTEST_ENERGY_WINDOW = 5.0  # the counter moves in steps of about 0.1 s
 
 
@@ -40,6 +41,9 @@ def job_share(rows: Rows, runtime: float, interval: float) -> GpuShare:
     absent = (processes == 0) & ~held
     share = samples.get("gpu_job_share_ratio", 1.0 if "gpu_job_processes" not in columns else np.nan)
     card_busy = np.fmax(*(samples.get(name) for name in _DIVISIBLE))
+    shared = (processes > 0) & (others > 0)
+    if shared.any():
+        share = _smoothed(samples, share, card_busy, shared)
 
     for name in columns.keys() & {*_DIVISIBLE, *_INDIVISIBLE}:
         own = columns[name] * share if name in _DIVISIBLE else np.where(share >= _NEARLY_ALONE, columns[name], np.nan)
@@ -58,9 +62,22 @@ def job_share(rows: Rows, runtime: float, interval: float) -> GpuShare:
         columns[POWER] = power
     if "gpu_job_processes" not in columns and "gpu_memory_used_bytes" in columns:
         columns["gpu_job_memory_bytes"] = columns["gpu_memory_used_bytes"]
-    shared = (processes > 0) & (others > 0)
     measured = counted >= max(_SHORTEST_ENERGY_WINDOW, 0.8 * runtime) and not shared.any()
     return GpuShare(samples, held, shared, card_busy, measured)
+
+
+def _smoothed(samples: Samples, share: Array, card_busy: Array, shared: Mask) -> Array:
+    """The driver notes who is running only five times a second, so a share means something only over many samples."""
+    usable = shared & ~np.isnan(share * card_busy)
+    middles = samples.edges[1:] - samples.widths / 2
+
+    def around(values: Array) -> Array:
+        total = running_total(np.where(usable, values * samples.widths, 0.0))
+        later, earlier = (np.interp(middles + side * _SHARE_SECONDS / 2, samples.edges, total) for side in (1, -1))
+        return np.asarray(later - earlier)
+
+    own, everybody = around(share * card_busy), around(card_busy)
+    return np.clip(np.divide(own, everybody, out=share.copy(), where=usable & (everybody > 1e-3)), 0, 1)
 
 
 def _calibrated_power(samples: Samples, rows: Rows) -> Array:

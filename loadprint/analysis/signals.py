@@ -13,8 +13,10 @@ Signals = dict[str, Array]
 PIPES = ("tensor", "fp32", "fp64", "fp16", "integer")
 _BIN_SECONDS = 1.0
 _MOST_BINS = 10_000
+_SLOWEST_COPY = 1e9  # bytes per second
 _JOB = {
     "cpu_cores": "job_cpu_seconds_per_second",
+    "system_cpu_cores": "job_system_cpu_seconds_per_second",
     "cpu_limit_cores": "job_cpu_limit_cores",
     "cpu_throttled_ratio": "job_cpu_throttled_ratio",
     "gpu_process_busy_ratio": "job_gpu_process_busy_ratio",
@@ -52,4 +54,7 @@ def gpu_signals(gpu: Gpu, share: GpuShare, bins: Array) -> Signals:
     signals["held_ratio"] = share.samples.binned(share.held.astype(np.float64), bins)
     traffic = np.fmax(signals["pcie_receive_bytes_per_second"], signals["pcie_transmit_bytes_per_second"])
     signals["pcie_link_ratio"] = traffic / (gpu.pcie_bytes_per_second or np.nan)
+    # Utilization counts copies and the engine counter does not. They also differ by their timing alone, so the
+    # difference is believed only as far as there was traffic to explain it.
+    signals["copy_ratio"] = np.minimum(signals["busy_ratio"] - signals["engine_active_ratio"], traffic / _SLOWEST_COPY)
     return signals

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from loadprint.analysis.samples import Array
 from loadprint.analysis.signals import Signals
@@ -25,8 +26,10 @@ def steady_bins(bins: Array, job: Signals, gpus: Sequence[Signals], warm_up_end:
     first, end = int(held[0]), int(held[-1]) + 1
     first = max(first, min(end - 1, int(np.searchsorted(bins, warm_up_end, "right")) - 1))
     busy = np.nan_to_num(np.fmax.reduce([gpu["busy_ratio"] for gpu in gpus]))[first:end]
+    # The bins in which the job took the GPU and left it are partly start-up and shut-down.
+    whole_stay = slice(first + 1, end - 1) if len(busy) >= _SUSTAINED_BINS + 2 else slice(first, end)
     if not (working := busy > WORKING).any():
-        return slice(first, end)
+        return whole_stay
 
     # The level at which most of the work was done, so that uploading a model does not pass for training.
     levels = np.sort(busy[working])
@@ -43,14 +46,16 @@ def steady_bins(bins: Array, job: Signals, gpus: Sequence[Signals], warm_up_end:
     occupied = np.fmax(job["cpu_cores"][lead_in] / _BUSY_CORES, job["io_wait_ratio"][lead_in] / 0.3) >= 1
     asleep = lead - int(occupied.sum()) if not np.isnan(job["cpu_cores"]).all() else 0
     if last - onset < max(_SUSTAINED_BINS, _LEAST_SHARE * len(busy)) or asleep > rest:
-        return slice(first, end)
-    stop = first + last if (len(busy) - last) * seconds <= _SHUTDOWN_SECONDS else end
-    start = first + onset
-    # The bins at the two edges are part work, part not.
-    return slice(start + 1, stop - 1) if stop - start >= _SUSTAINED_BINS + 2 else slice(start, stop)
+        return whole_stay
+    if (len(busy) - last) * seconds > min(_SHUTDOWN_SECONDS, (last - onset) * seconds):
+        last = len(busy)
+    if last - onset >= _SUSTAINED_BINS + 2:
+        level = 0.9 * busy[onset + 1 : last - 1].mean()
+        onset, last = onset + int(busy[onset] < level), last - int(busy[last - 1] < level)
+    return slice(first + onset, first + last)
 
 
-def _onset(strong: "np.ndarray[tuple[int], np.dtype[np.intp]]", busy: Array) -> int:
+def _onset(strong: NDArray[np.intp], busy: Array) -> int:
     """The first strong bin that is not a blip ahead of a far longer pause than any that follows."""
     pauses = np.diff(strong) - 1
     if not len(pauses):

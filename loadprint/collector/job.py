@@ -12,7 +12,12 @@ from loadprint.collector.tree import Member, Tree
 from loadprint.core import process
 from loadprint.core.metrics import Values
 
-TOTALS = ("job_cpu_seconds_total", "job_disk_read_bytes_total", "job_disk_written_bytes_total")
+TOTALS = (
+    "job_cpu_seconds_total",
+    "job_system_cpu_seconds_total",
+    "job_disk_read_bytes_total",
+    "job_disk_written_bytes_total",
+)
 _LIMITS_PERIOD = 30.0
 _SHORTEST_WINDOW = 0.05  # CPU time comes in 10 ms ticks
 
@@ -33,7 +38,7 @@ class JobSource:
         self.io_wait = IoWait()
         self.missing: dict[str, str] = {}
         if not process.read("/proc/self/io"):
-            self.missing = dict.fromkeys(TOTALS[1:], "this kernel keeps no I/O accounts for processes")
+            self.missing = dict.fromkeys(TOTALS[2:], "this kernel keeps no I/O accounts for processes")
 
     def read(self, now: float) -> Values:
         self._tree.refresh()

@@ -13,6 +13,7 @@ _DEEPEST = 256
 
 class Usage(NamedTuple):
     cpu_seconds: float = 0.0
+    system_seconds: float = 0.0
     read_bytes: float = 0.0
     written_bytes: float = 0.0
 
@@ -35,10 +36,11 @@ class Member:
 
 def usage_of(pid: int, stat: Stat, *, own_cpu: bool, before: Usage | None = None) -> Usage:
     cpu = stat.reaped_cpu_seconds + (stat.cpu_seconds if own_cpu else 0.0)
+    system = stat.reaped_system_seconds + (stat.system_seconds if own_cpu else 0.0)
     if not (text := process.read(f"/proc/{pid}/io")):  # zombies and setuid programs deny it
-        return (before or Usage())._replace(cpu_seconds=cpu)
+        return (before or Usage())._replace(cpu_seconds=cpu, system_seconds=system)
     read, written = (process.number_after(key, text) or 0 for key in (b"read_bytes:", b"write_bytes:"))
-    return Usage(cpu, read, written)
+    return Usage(cpu, system, read, written)
 
 
 class Tree:
@@ -91,7 +93,7 @@ class Tree:
             stat = process.stat(pid)
             if stat and (pid, stat.started) not in self._ignored and (old is None or stat.started == old.stat.started):
                 usage = usage_of(pid, stat, own_cpu=pid != self._wrapper, before=old.usage if old else None)
-                now[pid] = Member(pid, stat, usage, usage[1:] != (old.usage if old else Usage())[1:])
+                now[pid] = Member(pid, stat, usage, usage[2:] != (old.usage if old else Usage())[2:])
         self._members = now
         for pid in before.keys() - now.keys():
             parent = before.get(before[pid].stat.parent)

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from loadprint.collector.recording import Options, Recording, private_pipe
-from loadprint.collector.tree import usage_of
+from loadprint.collector.tree import Usage, usage_of
 from loadprint.collector.witness import Witness
 from loadprint.core import marks, process
 from loadprint.core.errors import LoadprintError
@@ -57,9 +57,9 @@ def run(command: Sequence[str], options: Options, warn: Callable[[str], None]) -
     on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     me = os.getpid()
-    earlier_children = [int(pid) for pid in process.read(f"/proc/{me}/task/{me}/children").split()]
+    earlier_children = _children()
     stat = process.stat(me)
-    baseline = usage_of(me, stat, own_cpu=False) if stat else (0.0, 0.0, 0.0)
+    baseline = usage_of(me, stat, own_cpu=False) if stat else Usage()
     recording = Recording(options, warn)
     environment = _environment(recording.marks_address)
 
@@ -69,10 +69,10 @@ def run(command: Sequence[str], options: Options, warn: Callable[[str], None]) -
     witness = Witness()
     recording.start(command, origin, baseline, [*witness.pids, *earlier_children])
 
-    waiter = _Waiter(job, witness, recording, {recording.pid, *earlier_children})
+    waiter = _Waiter(job, witness, recording, earlier_children)
     outcome = Outcome(waiter.wait(), recording.folder)
     # The kernel's peak for a child starts from what it inherited from us.
-    ours = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    ours = 1024 * (process.number_after(b"VmHWM:", process.read("/proc/self/status")) or 0)
     finished = recording.end(
         _RECORDER_PATIENCE,
         status=status_of(outcome.exit_code),
@@ -96,6 +96,10 @@ def _take_default_action(number: int) -> None:
         signal.signal(number, signal.SIG_DFL)
     os.kill(os.getpid(), number)
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.pthread_sigmask(signal.SIG_UNBLOCK, [number]))
+
+
+def _children() -> set[int]:
+    return {int(pid) for pid in process.read(f"/proc/self/task/{os.getpid()}/children").split()}
 
 
 def _inherited_descriptors() -> list[int]:
@@ -165,7 +169,7 @@ def _start(command: Sequence[str], environment: dict[bytes, bytes], mask: Iterab
 
 
 class _Waiter:
-    def __init__(self, job: int, witness: Witness, recording: Recording, strangers: set[int | None]) -> None:
+    def __init__(self, job: int, witness: Witness, recording: Recording, strangers: set[int]) -> None:
         self._job = job
         self._witness = witness
         self._recording = recording
@@ -206,17 +210,20 @@ class _Waiter:
             self._asked_to_stop = min(stops)
 
     def _reap(self) -> None:
-        with suppress(ChildProcessError):
-            while (found := os.wait4(-1, os.WNOHANG | os.WUNTRACED | os.WCONTINUED))[0]:
-                pid, status, usage = found
-                if os.WIFSTOPPED(status) or os.WIFCONTINUED(status):
-                    if pid == self._job:
-                        self._job_stopped = os.WIFSTOPPED(status)
-                elif pid in self._strangers or pid in self._witness.pids:
-                    self._strangers.discard(pid)
-                    self._witness.pids.discard(pid)
-                else:
-                    self.cpu_seconds += usage.ru_utime + usage.ru_stime
-                    self.largest_bytes = max(self.largest_bytes, 1024 * usage.ru_maxrss)
-                    if pid == self._job:
-                        self._returncode = os.waitstatus_to_exitcode(status)
+        # Reaping a child that the shell left us would add its CPU time to the job's.
+        for target in _children() - self._strangers if self._strangers else [-1]:
+            with suppress(ChildProcessError):
+                while (found := os.wait4(target, os.WNOHANG | os.WUNTRACED | os.WCONTINUED))[0]:
+                    self._changed(*found)
+
+    def _changed(self, pid: int, status: int, usage: resource.struct_rusage) -> None:
+        if os.WIFSTOPPED(status) or os.WIFCONTINUED(status):
+            if pid == self._job:
+                self._job_stopped = os.WIFSTOPPED(status)
+        elif pid in self._witness.pids:
+            self._witness.pids.remove(pid)
+        elif pid != self._recording.pid:
+            self.cpu_seconds += usage.ru_utime + usage.ru_stime
+            self.largest_bytes = max(self.largest_bytes, 1024 * usage.ru_maxrss)
+            if pid == self._job:
+                self._returncode = os.waitstatus_to_exitcode(status)

@@ -89,6 +89,8 @@ _ROWS: list[tuple[str, str, Kind, str, str]] = [
 
     ("job_cpu_seconds_total", "seconds", "counter", "CPU cores",
      "User and system CPU time of the job's processes, those that have ended too."),
+    ("job_system_cpu_seconds_total", "seconds", "counter", "CPU cores in the kernel",
+     "The part of that time spent in the kernel, on page faults and system calls."),
     ("job_cpu_limit_cores", "cores", "gauge", "CPU limit",
      "The smaller of the job's cgroup quota and the number of CPUs in its affinity."),
     ("job_cpu_throttled_ratio", "ratio", "mean", "CPU throttling",

@@ -16,8 +16,10 @@ class Stat(NamedTuple):
     started: int
     """Clock ticks since boot. With the PID, it identifies the process."""
     cpu_seconds: float
+    system_seconds: float
     reaped_cpu_seconds: float
     """CPU time of the children that this process has waited for."""
+    reaped_system_seconds: float
     threads: int
     forked: bool
     """It still runs its parent's program, and so began with its parent's pages."""
@@ -47,6 +49,8 @@ def parse_stat(text: bytes) -> Stat | None:
         started=int(fields[19]),
         cpu_seconds=(int(fields[11]) + int(fields[12])) / TICKS_PER_SECOND,
         reaped_cpu_seconds=(int(fields[13]) + int(fields[14])) / TICKS_PER_SECOND,
+        system_seconds=int(fields[12]) / TICKS_PER_SECOND,
+        reaped_system_seconds=int(fields[14]) / TICKS_PER_SECOND,
         threads=int(fields[17]),
         forked=bool(int(fields[6]) & _FORKED_WITHOUT_EXEC),
         discards_children=bool(int(fields[30]) & _SIGCHLD_BIT),

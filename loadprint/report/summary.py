@@ -1,8 +1,10 @@
 """What people read of a run: the short summary, the full report and the list."""
 
+import math
 import shlex
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from typing import Any
 
 from loadprint.analysis.schema import Profile, Request, Resource
 from loadprint.core.metrics import METRICS
@@ -49,7 +51,7 @@ def _request(request: Request) -> list[str]:
     flags += [f"--cpus-per-task={request['cpus']}", f"--mem={request['memory_bytes'] // GIB}G"]
     flags += [f"--time={clock(seconds)}"] if (seconds := request["time_seconds"]) else []
     memory = request["gpu_memory_bytes"]
-    return [" ".join(flags) + (f" (any GPU with {size(memory).replace('.0', '')})" if memory else "")]
+    return [" ".join(flags) + (f", with {math.ceil(memory / GIB)} GiB of GPU memory" if memory else "")]
 
 
 def _verdict(profile: Profile) -> Facts:
@@ -96,13 +98,15 @@ def _totals(profile: Profile) -> Iterator[Line]:
 
 
 def _caveats(profile: Profile, every: bool) -> list[Line]:
-    missing = [
-        f"{', '.join(METRICS[name].label for name in gap['metrics'])}: {gap['reason']}."
-        if every or len(gap["metrics"]) < 4
-        else f"{METRICS[gap['metrics'][0]].label} and {len(gap['metrics']) - 1} more: {gap['reason']}."
-        for gap in profile["missing"]
-        if every or any(name in _HEADLINE_METRICS or "memory_bytes" in name for name in gap["metrics"])
-    ]
+    missing = []
+    for gap in profile["missing"]:
+        labels = [METRICS[name].label for name in gap["metrics"]]
+        if not profile["gpus"] and gap["metrics"][0].startswith("gpu_"):
+            labels = ["GPU figures"]
+        elif not every and len(labels) > 3:
+            labels = [*labels[:2], f"{len(labels) - 2} more"]
+        if every or any(name in _HEADLINE_METRICS or "memory_bytes" in name for name in gap["metrics"]):
+            missing.append(f"{', '.join(labels)}: {gap['reason']}.")
     return _labelled("Note", profile["notes"]) + _labelled("Missing", missing)
 
 
@@ -111,7 +115,8 @@ def _resources(heading: str, resources: Sequence[Resource], has_steady: bool, ev
     columns = {"mean": "mean", "steady_mean": "steady", "p5": "p5", "p50": "p50", "p95": "p95", "peak": "peak"}
     for name in [*([] if has_steady else ["steady_mean"]), *([] if every else ["p5"])]:
         del columns[name]
-    rows = [[r["label"], *(_cell(dict(r)[name], r["unit"]) for name in columns)] for r in resources]  # type: ignore[arg-type]
+    figures: list[dict[str, Any]] = [dict(resource) for resource in resources]
+    rows = [[row["label"], *(_cell(row[name], row["unit"]) for name in columns)] for row in figures]
     return Table([heading, *columns.values()], rows, "<" + ">" * len(columns))
 
 
