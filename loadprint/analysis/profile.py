@@ -13,7 +13,7 @@ from loadprint.analysis.recorded import Recorded, open_run
 from loadprint.analysis.resources import summarize
 from loadprint.analysis.samples import Array, Samples, total_increase
 from loadprint.analysis.schema import Figures, GpuProfile, Phase, Profile, Resource, Tenant
-from loadprint.analysis.share import POWER, GpuShare
+from loadprint.analysis.share import POWER, PRESENCE, GpuShare
 from loadprint.analysis.signals import Signals, gpu_signals, job_signals, make_bins
 from loadprint.analysis.steady import WORKING, steady_bins
 from loadprint.core.marks import WARM_UP
@@ -87,7 +87,8 @@ def _gpu_profile(gpu: Gpu, share: GpuShare) -> GpuProfile:
 class _Gpus:
     """Everything that is needed of the job's GPUs, gathered one GPU at a time."""
 
-    def __init__(self, recorded: Recorded, bins: Array, phases: dict[str, Windows]) -> None:
+    def __init__(self, recorded: Recorded, bins: Array, phases: dict[str, Windows], start: float, end: float) -> None:
+        self.resources: list[Resource] = []
         self.profiles: list[GpuProfile] = []
         self.signals: list[Signals] = []
         self.energy_is_measured = True
@@ -97,6 +98,7 @@ class _Gpus:
             share = recorded.gpu(gpu)
             self.profiles.append(_gpu_profile(gpu, share))
             self.signals.append(gpu_signals(gpu, share, bins))
+            self.resources += summarize(share.samples, start, end, gpu.uuid)
             self.energy_is_measured &= share.energy_is_measured
             for name, windows in phases.items():
                 weights = share.samples.weights_within(windows.starts, windows.ends)
@@ -151,24 +153,21 @@ def _figures(recorded: Recorded) -> Figures:
     run, runtime, samples = recorded.run, recorded.runtime, recorded.job
     bins = make_bins(runtime, run.interval_seconds)
     phases = phase_windows(recorded.folder, run.phases, runtime)
-    job, gpus = job_signals(samples, bins), _Gpus(recorded, bins, phases)
-    causes = [bottleneck.classify(job, signals) for signals in gpus.signals]
-
-    start, end = 0.0, runtime
-    verdict = bottleneck.Verdict("cpu-only" if run.all_gpus_seen else None)
+    job = job_signals(samples, bins)
+    steady = slice(0, 0)
     if run.gpus:
-        warm_up_end = float(phases[WARM_UP].ends[0]) if WARM_UP in phases else 0.0
-        steady = steady_bins(bins, job, gpus.signals, warm_up_end)
-        seconds = np.zeros(len(bins) - 1)
-        seconds[steady] = np.diff(bins)[steady]
-        verdict = bottleneck.vote(job, gpus.signals, causes, seconds)
-        if steady.stop:
-            start, end = float(bins[steady.start]), float(bins[steady.stop])
+        presence = [gpu_signals(gpu, recorded.gpu(gpu, PRESENCE), bins) for gpu in run.gpus]
+        steady = steady_bins(bins, job, presence, float(phases[WARM_UP].ends[0]) if WARM_UP in phases else 0.0)
+    start, end = (float(bins[steady.start]), float(bins[steady.stop])) if steady.stop else (0.0, runtime)
 
-    resources: list[Resource] = []
-    for gpu in run.gpus:
-        resources += summarize(recorded.gpu(gpu).samples, start, end, gpu.uuid)
-    resources += summarize(samples, start, end) + summarize(recorded.host(), start, end)
+    gpus = _Gpus(recorded, bins, phases, start, end)
+    causes = [bottleneck.classify(job, signals) for signals in gpus.signals]
+    seconds = np.zeros(len(bins) - 1)
+    seconds[steady] = np.diff(bins)[steady]
+    verdict = bottleneck.vote(job, gpus.signals, causes, seconds)
+    if run.all_gpus_seen and not run.gpus:
+        verdict.bottleneck = "cpu-only"
+    resources = gpus.resources + summarize(samples, start, end) + summarize(recorded.host(), start, end)
 
     cards = gpus.profiles
     cpu_seconds = _largest(run.cpu_seconds, total_increase(recorded.job_rows, "job_cpu_seconds_total"))

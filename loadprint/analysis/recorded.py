@@ -1,5 +1,6 @@
 """A run's tables, read and laid on one time axis."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,9 +22,12 @@ class Recorded:
     def host(self) -> Samples:
         return to_samples(in_order(read_rows(self.folder, "host")), self.runtime, self.run.interval_seconds)
 
-    def gpu(self, gpu: Gpu) -> GpuShare:
+    def gpu(self, gpu: Gpu, only: Collection[str] = ()) -> GpuShare:
         """Read anew on each call, so that a long run needs the memory of only one GPU's samples."""
-        return job_share(in_order(read_rows(self.folder, gpu.table)), self.runtime, self.run.interval_seconds)
+        rows = in_order(read_rows(self.folder, gpu.table))
+        if only:
+            rows = rows[[name for name in rows.dtype.names or () if name == TIME or name in only]]
+        return job_share(rows, self.runtime, self.run.interval_seconds)
 
 
 def open_run(folder: Path, run: Run) -> Recorded:

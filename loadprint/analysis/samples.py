@@ -19,6 +19,7 @@ Array = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Rows = NDArray[np.void]
 
+_BLOCK_ROWS = 4096
 _GAP_SECONDS = 3.0  # a row this much later than it was due follows a gap
 
 
@@ -47,10 +48,13 @@ def in_order(rows: Rows) -> Rows:
 
 def weighted_mean(values: Array, weights: Array) -> float | None:
     """Over what is known."""
-    if (blank := np.isnan(values)).any():
-        values, weights = np.where(blank, 0.0, values), np.where(blank, 0.0, weights)
+    area = np.einsum("i,i", values, weights)  # unlike `@`, it never wakes a pool of BLAS threads
+    if np.isnan(area):
+        blank = np.isnan(values)
+        weights = np.where(blank, 0.0, weights)
+        area = np.einsum("i,i", np.where(blank, 0.0, values), weights)
     total = weights.sum()
-    return float((values * weights).sum() / total) if total > 0 else None
+    return float(area / total) if total > 0 else None
 
 
 def running_total(steps: Array) -> Array:
@@ -93,9 +97,18 @@ class Samples:
     def binned(self, values: Array, bins: Array) -> Array:
         """The mean in each bin; NaN where less than half of it is known."""
         blank = np.isnan(values)
+        steps = np.clip(np.searchsorted(self.edges, bins, "right") - 1, 0, len(values) - 1)
+
+        def in_bins(heights: Array) -> Array:
+            whole = np.add.reduceat(heights * self.widths, steps)[:-1] * (np.diff(steps) > 0)
+            return np.asarray(whole + np.diff(heights[steps] * (bins - self.edges[steps])))
+
+        if not len(values):
+            return np.full(len(bins) - 1, np.nan)
         seconds, areas = (
-            np.diff(np.interp(bins, self.edges, running_total(np.where(blank, 0.0, steps))))
-            for steps in (self.widths, values * self.widths)
+            (in_bins(1.0 - blank), in_bins(np.where(blank, 0.0, values)))
+            if blank.any()
+            else (np.diff(bins), in_bins(values))
         )
         enough = seconds >= 0.5 * np.diff(bins)
         means = np.full(len(areas), np.nan)
@@ -130,17 +143,31 @@ def to_samples(rows: Rows, runtime: float, interval: float) -> Samples:
         in_gap[-1] = True
 
     columns: dict[str, Array] = {}
-    for name in (rows.dtype.names or ()) if len(rows) and len(edges) > 1 else ():
-        if metric := METRICS.get(name):
-            readings = rows[name].astype(np.float64)
-            if metric.kind == "counter":
-                values = _rates(times, readings, edges)
-            else:
-                values = readings[row_of_step]
-                values[in_gap | np.isinf(values)] = np.nan
-            if not np.isnan(values).all():
-                columns[metric.rate_name] = values
+    metrics = [METRICS[name] for name in rows.dtype.names or () if name in METRICS and len(rows) and len(edges) > 1]
+    levels = _by_column(rows, [metric.name for metric in metrics if metric.kind != "counter"], row_of_step, in_gap)
+    for metric in metrics:
+        values = _rates(times, rows[metric.name], edges) if metric.kind == "counter" else levels[metric.name]
+        if not np.isnan(values[0]) or not np.isnan(values).all():
+            columns[metric.rate_name] = values
     return Samples(edges, columns)
+
+
+def _by_column(rows: Rows, names: list[str], row_of_step: NDArray[np.intp], in_gap: Mask) -> dict[str, Array]:
+    """Turns rows into columns a block at a time: one pass over the file's bytes, not one for each column."""
+    if not names:
+        return {}
+    columns = np.empty((len(names), len(row_of_step)))
+    for first in range(0, len(row_of_step), _BLOCK_ROWS):
+        steps = slice(first, first + _BLOCK_ROWS)
+        wanted, block = row_of_step[steps], columns[:, steps]
+        source = rows[wanted[0] : wanted[-1] + 1]
+        if (np.diff(wanted) != 1).any():
+            source = rows[wanted]
+        for column, name in zip(block, names, strict=True):
+            column[:] = source[name]
+        block[np.isinf(block)] = np.nan
+    columns[:, in_gap] = np.nan
+    return dict(zip(names, columns, strict=True))
 
 
 def _rates(times: Array, readings: Array, edges: Array) -> Array:

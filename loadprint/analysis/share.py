@@ -12,6 +12,8 @@ POWER = "gpu_power_watts"
 _ENERGY, _ENERGY_RATE = "gpu_energy_joules_total", "gpu_energy_joules_per_second"
 _DIVISIBLE = ("gpu_utilization_ratio", "gpu_engine_active_ratio")
 """Time on a shared card is sliced, so these split by the job's share."""
+PRESENCE = (*_DIVISIBLE, "gpu_job_processes", "gpu_other_processes", "gpu_job_share_ratio")
+"""Enough to tell when the job held a GPU, and when it worked on it."""
 _INDIVISIBLE = [
     *(m.name for m in metrics_of("gpu") if m.kind == "mean" and m.name not in (*_DIVISIBLE, "gpu_job_share_ratio")),
     "gpu_memory_bus_busy_ratio",
@@ -45,14 +47,17 @@ def job_share(rows: Rows, runtime: float, interval: float) -> GpuShare:
     if shared.any():
         share = _smoothed(samples, share, card_busy, shared)
 
+    mixed, stay = ~(share >= _NEARLY_ALONE), samples.widths * held
     for name in columns.keys() & {*_DIVISIBLE, *_INDIVISIBLE}:
-        own = columns[name] * share if name in _DIVISIBLE else np.where(share >= _NEARLY_ALONE, columns[name], np.nan)
+        own = columns[name]
+        if name in _DIVISIBLE:
+            own *= share
+        else:
+            own[mixed] = np.nan
         own[absent] = 0.0
         # Zeros from before it came must not pass for the whole of a stay that is unknown.
-        if samples.widths.sum(where=held & ~np.isnan(own)) < 0.5 * samples.widths.sum(where=held):
+        if (unknown := stay[np.isnan(own)].sum()) and unknown > 0.5 * stay.sum():
             del columns[name]
-        else:
-            columns[name] = own
 
     counted = samples.covered(samples.get(_ENERGY_RATE))
     power = _calibrated_power(samples, rows) * share
