@@ -31,17 +31,15 @@ def speed(step, seconds):
 
 def compare(step, monitor, seconds, window):
     """The mean slowdown, and half the width of its 95% interval."""
-    processes = [psutil.Process(monitor.pid), *psutil.Process(monitor.pid).children()]
+    sampler = max(psutil.Process(monitor.pid).children(), key=psutil.Process.num_threads)
     order, slowdowns = random.Random(0), []
     for _ in range(round(seconds / window / 2)):
         speeds = {}
         for state in order.sample([signal.SIGSTOP, signal.SIGCONT], 2):
-            for process in processes:
-                process.send_signal(state)
+            sampler.send_signal(state)
             speeds[state] = speed(step, window)
         slowdowns.append(1 - speeds[signal.SIGCONT] / speeds[signal.SIGSTOP])
-    for process in processes:
-        process.resume()
+    sampler.resume()
     return statistics.mean(slowdowns), 1.96 * statistics.stdev(slowdowns) / len(slowdowns) ** 0.5
 
 
@@ -57,9 +55,11 @@ def main():
         # The fastest rate that the defaults use, four times that of a long run.
         options = ["--store", tempfile.mkdtemp(), "--quiet", "--interval", "0.25", "--pid", str(os.getpid())]
         with subprocess.Popen([*LOADPRINT, "run", *options, "--", "sleep", "inf"]) as monitor:
-            speed(step, 2)
-            mean, margin = compare(step, monitor, arguments.seconds, arguments.window)
-            monitor.terminate()
+            try:
+                speed(step, 2)
+                mean, margin = compare(step, monitor, arguments.seconds, arguments.window)
+            finally:
+                monitor.terminate()
         print(f"{name}: slowed by {mean:+.2%} (95% interval: plus or minus {margin:.2%})", flush=True)
 
 

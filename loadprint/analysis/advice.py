@@ -220,11 +220,12 @@ def request(figures: Figures) -> Request | None:
     if figures["bottleneck"] == "cpu" and _loader_bound(seen):
         # Enough to keep the GPU fed, but a step at a time: another limit may come first.
         cores *= min(4.0, 1 / max(seen["busy_ratio"], 0.01))
+    host_cpus = figures["hardware"]["host"]["logical_cpus"] or math.inf
     gpu_memory = figures["peak_gpu_memory_bytes"]
     card = max((card["memory_bytes"] or math.inf for card in figures["gpus"]), default=math.inf)
     return Request(
         gpus=len(figures["gpus"]) - len(_unused(figures)),
-        cpus=max(1, math.ceil(cores + (0.25 if figures["gpus"] else -0.1))),
+        cpus=max(1, math.ceil(min(cores + (0.25 if figures["gpus"] else -0.1), host_cpus))),
         memory_bytes=GIB * math.ceil(_HEADROOM * memory / GIB),
         gpu_memory_bytes=int(min(card, GIB * math.ceil(1.1 * gpu_memory / GIB))) if gpu_memory else None,
         time_seconds=60 * math.ceil(_HEADROOM * figures["runtime_seconds"] / 60 + 1),
