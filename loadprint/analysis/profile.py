@@ -188,6 +188,7 @@ def _figures(recorded: Recorded) -> Figures:
         workload=run.workload,
         host=run.host.name,
         gpu=" + ".join(dict.fromkeys(gpu.name for gpu in run.gpus if gpu.name)) or None,
+        origin=run.origin,
         status=run.status,
         exit_code=run.exit_code,
         started=datetime.fromtimestamp(run.started, UTC).isoformat(timespec="seconds"),

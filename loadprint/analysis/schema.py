@@ -75,6 +75,7 @@ class Figures(TypedDict):
     workload: str
     host: str
     gpu: str | None
+    origin: str
     status: str
     exit_code: int | None
     started: str

@@ -1,7 +1,10 @@
 """Measuring. Nothing here loads numpy, pandas or torch.
 
-Sources      gpu (with gpm, through the gateway nvml), job (with tree, memory, iowait, cgroup), host, versions
+Sources      gpu (with devices, gpm and users, through the gateway nvml),
+            , job (with census, tree, memory, iowait, cgroup), host, versions
 Sampling     readings (a period and a failure reason for each call), sampler (a thread for each source)
-Recording    recorder (the process that fills a run folder, with folder, credit and inbox), recording (its handle)
+Recording    recorder (the process that fills a run folder, with watch, credit, folder and inbox),
+             recording (its handle)
 Wrapping     wrapper (runs a command as if it were not there), witness (tells whom a signal reached)
+Exporting    agent (the same sources, for Prometheus), tenants (whom a process belongs to, and what they use)
 """

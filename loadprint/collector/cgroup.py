@@ -43,6 +43,10 @@ class Cgroups:
                 for controller in what[-1].split(",") if what[0] == "cgroup" else [_UNIFIED]:
                     self._mounts.setdefault(controller, (where[3], Path(where[4])))
 
+    @classmethod
+    def mounted(cls) -> "Cgroups":
+        return cls(Path("/proc/self/mountinfo").read_text(errors="replace"))
+
     def folders(self, membership: dict[str, str], controller: str) -> Iterator[Path]:
         """The process's cgroup for this controller, then each one above it."""
         hierarchy = controller if controller in membership else _UNIFIED

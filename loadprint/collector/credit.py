@@ -1,22 +1,19 @@
 """Which part of one GPU belongs to the job."""
 
 import os
-import re
 from collections.abc import Mapping
 
 from loadprint.collector import nvml
 from loadprint.collector.devices import Device
 from loadprint.collector.readings import LostError, UnavailableError
 from loadprint.collector.tree import Tree
+from loadprint.collector.users import Users, is_mps_server
 from loadprint.collector.versions import has_loaded_cuda
 from loadprint.core import process
 from loadprint.core.metrics import Values
 from loadprint.core.run import Gpu
 from loadprint.core.units import MIB
 
-# Older drivers give a container the host's PIDs, in the process list and in the utilization samples.
-_TRANSLATES_LIST = (535, 113, 1)
-_TRANSLATES_SAMPLES = (570, 86, 15)
 _CONTEXT_BYTES = 64 * MIB  # every CUDA context takes more than this
 _BOOKKEEPING_BYTES = 256 * MIB  # the card counts a little more than its processes add up to
 _PERSISTENT = 3  # samples; memory and the process list are read a moment apart, and disagree while they change
@@ -51,17 +48,13 @@ class Credit:
         self._gpu = gpu
         self._tree = tree
         self._missing = missing
-        self._contained = process.in_container()
-        version = tuple(map(int, re.findall(r"\d+", driver)))
-        self._list_is_ours = not self._contained or version >= _TRANSLATES_LIST
-        self._samples_are_ours = not self._contained or version >= _TRANSLATES_SAMPLES
+        self._users = Users(driver)
         self._is_wsl = os.path.exists("/dev/dxg")
         self._emptiest: float | None = None
         self._first: set[int] | None = None
         self._others_before = 0
         self._unlisted_for = _PERSISTENT - 1  # what is there at the first sample is not in mid-change
         self._foreign_for = 0
-        self._newest_sample = 0
         self._share: tuple[float, float] | None = None
         self._latest_share: float | None = None
         self.pids: frozenset[int] = frozenset()
@@ -83,11 +76,11 @@ class Credit:
         except UnavailableError as error:
             self._missing["gpu_other_processes"] = str(error)
             return {} if self._gpu.credit == "process" else self._by_device(used)
-        if not self._list_is_ours:
+        if not self._users.list_is_ours:
             return self._by_device(used)
         # A process that is ending leaves /proc before it leaves the list.
         mine = frozenset(p for p in listed if self._tree.owns(p) or (p in self.pids and not process.stat(p)))
-        foreign = self._contained and any(pid not in mine and not process.stat(pid) for pid in listed)
+        foreign = self._users.contained and any(pid not in mine and not process.stat(pid) for pid in listed)
         self._foreign_for = self._foreign_for + 1 if foreign else 0
         if not mine and self._gpu.credit != "process" and (self._is_wsl or self._foreign_for >= _PERSISTENT):
             return self._by_device(used)
@@ -121,7 +114,7 @@ class Credit:
         if mine:
             self._gpu.credit = "process"
         through_mps = any(listed[pid].through_mps for pid in mine)
-        strangers = {pid for pid in listed.keys() - mine if not (through_mps and _is_mps_server(pid))}
+        strangers = {pid for pid in listed.keys() - mine if not (through_mps and is_mps_server(pid))}
         if self._first is None:
             self._first = strangers
         self.saw_newcomer |= not strangers <= self._first
@@ -142,38 +135,33 @@ class Credit:
         if not crowded:
             self._latest_share = 1.0
         elif mine:
-            self._latest_share = self._measure_share(device, others, through_mps, now)
+            self._latest_share = self._measure_share(device, listed, others, now)
         elif not held_before:  # in the interval in which the job leaves, its share stands
             self._latest_share = 0.0
+        self._users.begin_window()
         return values if self._latest_share is None else values | {"gpu_job_share_ratio": self._latest_share}
 
     def _has_hidden_neighbour(self, listed: Mapping[int, nvml.Process], used: float | None) -> bool:
         """The driver leaves other containers' processes out of the list, but not their memory."""
         sizes = [entry.memory for entry in listed.values()]
-        if not self._contained or used is None or None in sizes or self._gpu.memory_kind != "allocated":
+        if not self._users.contained or used is None or None in sizes or self._gpu.memory_kind != "allocated":
             return False
         unlisted = used - sum(size or 0 for size in sizes) > _BOOKKEEPING_BYTES
         self._unlisted_for = self._unlisted_for + 1 if unlisted else 0
         return self._unlisted_for >= _PERSISTENT
 
-    def _measure_share(self, device: Device, others: int, through_mps: bool, now: float) -> float | None:
+    def _measure_share(
+        self, device: Device, listed: Mapping[int, nvml.Process], others: int, now: float
+    ) -> float | None:
         try:
-            if through_mps:
-                raise UnavailableError("MPS charges all its clients' work to its server")
-            if not self._samples_are_ours:
-                raise UnavailableError("in a container, this driver gives each process's activity under host PIDs")
-            samples = nvml.process_samples(device.handle, self._newest_sample)
+            shares = self._users.shares(device, listed)
         except LostError:
             raise
         except UnavailableError as error:
             self._missing["gpu_job_share_ratio"] = str(error)
             return None
-        newest = max((stamp for stamp, _, _ in samples), default=self._newest_sample)
-        if not self._newest_sample:  # the first answer reaches far back
-            samples = [sample for sample in samples if sample[0] > newest - 1_000_000]
-        self._newest_sample = newest
-        if total := sum(ratio for _, _, ratio in samples):
-            self._share = (now, sum(ratio for _, pid, ratio in samples if pid in self.pids) / total)
+        if shares:
+            self._share = (now, min(1.0, sum(shares.get(pid, 0.0) for pid in self.pids)))
         if self._share and now - self._share[0] < _SHARE_HOLDS_SECONDS:
             return self._share[1]
         return len(self.pids) / (len(self.pids) + others)  # nobody works: the idle power is split evenly
@@ -181,7 +169,3 @@ class Credit:
 
 def _whole(used: float | None) -> Values:
     return {"gpu_job_processes": 1, "gpu_job_share_ratio": 1} | ({} if used is None else {"gpu_job_memory_bytes": used})
-
-
-def _is_mps_server(pid: int) -> bool:
-    return process.read(f"/proc/{pid}/comm").startswith(b"nvidia-cuda-mps")

@@ -20,16 +20,32 @@ class Device:
     mig_id: int | None = None
 
 
-def devices_at(index: int) -> list[Device]:
-    """The card with this NVML index or, if it is partitioned, its MIG instances."""
+def card_at(index: int) -> Device:
     card = nvml.call("DeviceGetHandleByIndex", index)
-    mode = nvml.optional("DeviceGetMigMode", card)
-    if not (mode and mode[0]):
-        return [Device(_describe(card, card, index), card, card)]
+    return Device(_describe(card, card, index), card, card)
+
+
+def is_partitioned(card: Device) -> bool:
+    mode = nvml.optional("DeviceGetMigMode", card.handle)
+    return bool(mode and mode[0])
+
+
+def instances_of(card: Device) -> list[Device]:
     return [
-        Device(_describe(handle, card, index), handle, card, nvml.call("DeviceGetGpuInstanceId", handle))
-        for handle in nvml.mig_handles(card)
+        Device(
+            _describe(handle, card.handle, card.gpu.index),
+            handle,
+            card.handle,
+            nvml.call("DeviceGetGpuInstanceId", handle),
+        )
+        for handle in nvml.mig_handles(card.handle)
     ]
+
+
+def devices_at(index: int) -> list[Device]:
+    """What a job can run on: the card with this NVML index or, if it is partitioned, its MIG instances."""
+    card = card_at(index)
+    return instances_of(card) if is_partitioned(card) else [card]
 
 
 def _describe(handle: nvml.Handle, card: nvml.Handle, index: int) -> Gpu:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import suppress
 
 from loadprint.collector import nvml
 from loadprint.collector.devices import Device
@@ -63,7 +64,8 @@ class Gpm:
 
     def close(self) -> None:
         while self._buffers:
-            nvml.optional("GpmSampleFree", self._buffers.pop())
+            with suppress(UnavailableError):
+                nvml.call("GpmSampleFree", self._buffers.pop())
 
 
 def _in_base_units(name: str, value: float | None) -> float | None:

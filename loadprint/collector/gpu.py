@@ -1,40 +1,36 @@
 """The GPU source: what one card or MIG instance is doing, whoever does it."""
 
+import math
 import os
 import time
 
 from loadprint.collector import gpm, nvml
 from loadprint.collector.devices import Device
 from loadprint.collector.readings import Reading, Readings, UnsupportedError
-from loadprint.core.metrics import Values
 
 GPM_SWITCH = "LOADPRINT_GPM"
 
 _POWER_CAP, _SLOWDOWN, _THERMAL, _POWER_BRAKE = 0x4, 0x8, 0x20 | 0x40, 0x80
 _THROTTLES = ("gpu_power_throttled_ratio", "gpu_thermal_throttled_ratio", "gpu_hardware_throttled_ratio")
 _MEMORY = ("gpu_memory_used_bytes", "gpu_memory_reserved_bytes")
-_ENERGY_PERIOD = 10.0  # the dearest call by far; a counter loses nothing by being read seldom
 
 
 class GpuSource:
-    """`read` is cheap. `read_activity` costs milliseconds in the driver, and gives means since its last call."""
+    """`state` is cheap to read. `activity` costs milliseconds in the driver, and gives means since its last reading."""
 
-    def __init__(self, device: Device, missing: dict[str, str]) -> None:
+    def __init__(
+        self, device: Device, missing: dict[str, str], energy_period: float = 10.0, retry: float = math.inf
+    ) -> None:
         self.device = device
+        self._energy_period = energy_period  # the dearest call by far; a counter loses nothing by being read seldom
         self._handle, self._card = device.handle, device.card
         self._newest_sample = 0
         self._has_samples = True
         self._nvlink: tuple[float, float, float] | None = None
         self._gpm: gpm.Gpm | None = None
         self.missing = missing
-        self._state = Readings(self._state_readings(), missing)
-        self._activity = Readings(self._activity_readings(), missing)
-
-    def read(self, now: float, *, everything: bool = False) -> Values:
-        return self._state.read(now, everything=everything)
-
-    def read_activity(self, now: float) -> Values:
-        return self._activity.read(now)
+        self.state = Readings(self._state_readings(), missing, retry)
+        self.activity = Readings(self._activity_readings(), missing, retry)
 
     def close(self) -> None:
         if self._gpm:
@@ -60,11 +56,7 @@ class GpuSource:
             self._explain("MIG reports it for the whole card only", "gpu_power_watts", "gpu_energy_joules_total")
             return readings
         return [
-            Reading(
-                ["gpu_energy_joules_total"],
-                lambda: [nvml.call("DeviceGetTotalEnergyConsumption", card) / 1000],
-                _ENERGY_PERIOD,
-            ),
+            Reading(["gpu_energy_joules_total"], lambda: [nvml.energy_joules(card)], self._energy_period),
             Reading(["gpu_utilization_ratio", "gpu_memory_bus_busy_ratio"], self._latest_utilization),
             Reading(["gpu_power_watts"], lambda: [nvml.call("DeviceGetPowerUsage", card) / 1000]),
             *readings,

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from pathlib import Path
 
+from loadprint.collector.census import Census
 from loadprint.collector.cgroup import Cgroups, Limits, parse_membership
 from loadprint.collector.iowait import IoWait
 from loadprint.collector.memory import TreeMemory
@@ -23,12 +23,15 @@ _SHORTEST_WINDOW = 0.05  # CPU time comes in 10 ms ticks
 
 
 class JobSource:
-    def __init__(self, tree: Tree, gpu_pids: Callable[[], Collection[int]], host_memory: int | None) -> None:
+    def __init__(
+        self, tree: Tree, census: Census, gpu_pids: Callable[[], Collection[int]], host_memory: int | None
+    ) -> None:
         self._tree = tree
+        self._census = census
         self._gpu_pids = gpu_pids
         self._host_memory = host_memory
         self._memory = TreeMemory()
-        self._cgroups = Cgroups(Path("/proc/self/mountinfo").read_text(errors="replace"))
+        self._cgroups = Cgroups.mounted()
         self._membership: bytes | None = None
         self._limits = Limits()
         self._limits_due = 0.0
@@ -41,6 +44,7 @@ class JobSource:
             self.missing = dict.fromkeys(TOTALS[2:], "this kernel keeps no I/O accounts for processes")
 
     def read(self, now: float) -> Values:
+        self._census.refresh()
         self._tree.refresh()
         members, total = self._tree.members, self._tree.total
         values = {name: value for name, value in zip(TOTALS, total, strict=True) if name not in self.missing}

@@ -11,8 +11,7 @@ from typing import NamedTuple
 from loadprint.collector.tree import Member
 from loadprint.core import process
 
-_BUDGET = 0.002  # seconds of scanning for each second of the run
-_SAVINGS = 0.05  # seconds that may be spent ahead, when processes start
+_SAVINGS_SECONDS = 25.0  # so much of the budget may be spent at once, when processes start
 _SETTLED_SECONDS = 0.05
 
 
@@ -35,7 +34,9 @@ def _resident(pid: int) -> _Resident | None:
 
 
 class TreeMemory:
-    def __init__(self) -> None:
+    def __init__(self, budget: float = 0.002) -> None:
+        """`budget` is the share of the time that scanning may take."""
+        self._budget = budget
         self._scans: dict[tuple[int, int, bool], _Scan] = {}
         self._next_scan = 0.0
 
@@ -65,4 +66,4 @@ class TreeMemory:
             kibibytes = process.number_after(b"Pss:", process.read(f"/proc/{key[0]}/smaps_rollup"))
             if kibibytes is not None and (resident := _resident(key[0])):
                 self._scans[key] = _Scan(1024 * kibibytes, resident.anonymous)
-        self._next_scan = max(self._next_scan, now - _SAVINGS / _BUDGET) + (time.thread_time() - began) / _BUDGET
+        self._next_scan = max(self._next_scan, now - _SAVINGS_SECONDS) + (time.thread_time() - began) / self._budget

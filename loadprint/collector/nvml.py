@@ -10,7 +10,7 @@ from loadprint.collector.readings import LostError, UnavailableError, Unsupporte
 
 Handle = Any
 
-_NOT_FOUND = 6
+_NOTHING = (6, 10)  # not found; timed out
 _UNSUPPORTED = {
     2: "the driver does not offer it for this device",
     3: "this GPU does not support it",
@@ -31,6 +31,9 @@ _NO_DRIVER = {9: "the NVIDIA driver is not loaded", 12: "no NVIDIA driver is ins
 _VALUE_MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")
 _LARGEST_PID = 2**22
 _LARGEST_MEMORY = 2**47
+_PLACEHOLDERS = 2**62
+_XID_EVENTS = 0x8
+_MOST_EVENTS = 1000
 _ALL_LINKS = 0xFFFFFFFF
 
 
@@ -69,7 +72,7 @@ def _translated(code: int, error: Exception) -> UnavailableError:
     for reasons, kind in ((_UNSUPPORTED, UnsupportedError), (_LOST, LostError), (_NO_DRIVER, NoDriverError)):
         if code in reasons:
             return kind(reasons[code])
-    return (NothingFoundError if code == _NOT_FOUND else UnavailableError)(f"the driver answered: {error}")
+    return (NothingFoundError if code in _NOTHING else UnavailableError)(f"the driver answered: {error}")
 
 
 def optional(name: str, *arguments: object) -> Any:
@@ -101,6 +104,12 @@ def start() -> dict[str, str]:
     return {name: version for name, version in versions.items() if version}
 
 
+def stop() -> None:
+    """Undo one `start`. After the last, every handle is void."""
+    with suppress(UnavailableError):
+        call("Shutdown")
+
+
 def mig_handles(card: Handle) -> Iterator[Handle]:
     for slot in range(optional("DeviceGetMaxMigDeviceCount", card) or 0):
         if (instance := optional("DeviceGetMigDeviceHandleByIndex", card, slot)) is not None:
@@ -110,10 +119,13 @@ def mig_handles(card: Handle) -> Iterator[Handle]:
 def memory(handle: Handle) -> Memory:
     try:
         info = call("DeviceGetMemoryInfo", handle, pynvml.nvmlMemory_v2)
-        return Memory(info.total, info.used, info.reserved)
+        found = Memory(info.total, info.used, info.reserved)
     except UnsupportedError:
         info = call("DeviceGetMemoryInfo", handle)
-        return Memory(info.total, info.used, None)
+        found = Memory(info.total, info.used, None)
+    if not found.used <= found.total < _LARGEST_MEMORY:
+        raise UnavailableError("the value reported was impossible")
+    return found
 
 
 def temperature(handle: Handle) -> int:
@@ -128,12 +140,20 @@ def _number(value: Any, value_type: int) -> float:
     return float(getattr(value, _VALUE_MEMBERS[value_type]))
 
 
+def fields(handle: Handle, ids: Sequence[int | tuple[int, int]], scale: float = 1.0) -> list[float | None]:
+    """Each field has a return code of its own. A placeholder must be caught before it is scaled into range."""
+    numbers = [
+        None if field.nvmlReturn else _number(field.value, field.valueType)
+        for field in call("DeviceGetFieldValues", handle, ids)
+    ]
+    return [None if number is None or number >= _PLACEHOLDERS else scale * number for number in numbers]
+
+
 def nvlink_bytes(handle: Handle) -> tuple[float, float]:
     """Received and sent, over all links."""
-    fields = call("DeviceGetFieldValues", handle, [(139, _ALL_LINKS), (138, _ALL_LINKS)])
-    if any(field.nvmlReturn for field in fields):
+    received, sent = fields(handle, [(139, _ALL_LINKS), (138, _ALL_LINKS)], 1024)
+    if received is None or sent is None:
         raise UnsupportedError("this GPU has no NVLink counters")
-    received, sent = (1024 * _number(field.value, field.valueType) for field in fields)
     return received, sent
 
 
@@ -164,13 +184,50 @@ def processes(handle: Handle) -> dict[int, Process]:
     return found
 
 
-def process_samples(handle: Handle, after: int) -> list[tuple[int, int, float]]:
-    """(microseconds, PID, ratio) for the processes that were active. Idle ones are left out."""
+def energy_joules(card: Handle) -> float | None:
+    millijoules = call("DeviceGetTotalEnergyConsumption", card)
+    return millijoules / 1000 if millijoules < _PLACEHOLDERS else None
+
+
+def process_samples(handle: Handle, after: int) -> list[tuple[int, float]]:
+    """(PID, ratio) for the processes that were active since a Unix time in microseconds. Idle ones are left out."""
     try:
         samples = call("DeviceGetProcessUtilization", handle, after)
     except NothingFoundError:
         return []
-    return [(s.timeStamp, s.pid, s.smUtil / 100) for s in samples if s.timeStamp > after and s.smUtil <= 100]
+    return [(s.pid, s.smUtil / 100) for s in samples if s.timeStamp > after and s.smUtil <= 100]
+
+
+def vgpu_samples(card: Handle, after: int) -> list[tuple[int, float]]:
+    """The same for vGPU instances."""
+    try:
+        samples = call("DeviceGetVgpuUtilization", card, after)
+    except NothingFoundError:
+        return []
+    return [(s.vgpuInstance, s.smUtil.uiVal / 100) for s in samples if s.smUtil.uiVal <= 100]
+
+
+class XidEvents:
+    """One card's Xid events. The driver queues them from now on."""
+
+    def __init__(self, card: Handle) -> None:
+        self._set = call("EventSetCreate")
+        try:
+            call("DeviceRegisterEvents", card, _XID_EVENTS, self._set)
+        except UnavailableError:
+            self.close()
+            raise
+
+    def drain(self) -> list[int]:
+        codes: list[int] = []
+        with suppress(UnavailableError):
+            while len(codes) < _MOST_EVENTS:
+                codes.append(call("EventSetWait_v2", self._set, 0).eventData)
+        return codes
+
+    def close(self) -> None:
+        with suppress(UnavailableError):
+            call("EventSetFree", self._set)
 
 
 class GpmQuery:

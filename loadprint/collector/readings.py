@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from loadprint.core.metrics import METRICS, Values
+from loadprint.core.metrics import CATALOGUE, Values
 
 
 class UnavailableError(Exception):
@@ -29,10 +29,18 @@ class Reading:
 
 
 class Readings:
-    def __init__(self, readings: Iterable[Reading], missing: dict[str, str] | None = None) -> None:
+    def __init__(
+        self, readings: Iterable[Reading], missing: dict[str, str] | None = None, retry: float = math.inf
+    ) -> None:
+        """What is unsupported is asked for again after `retry` seconds."""
         self._readings = list(readings)
+        self._retry = retry
         self.missing = {} if missing is None else missing
         """Metric name to the latest reason why it could not be read."""
+        self.latest: Values = {}
+        """Each metric's last value, until a reading of it fails."""
+        self.broken: set[str] = set()
+        """The metrics that the hardware should give, but whose last reading failed or was nonsense."""
 
     def read(self, now: float, *, everything: bool = False) -> Values:
         """The values that are due."""
@@ -46,16 +54,23 @@ class Readings:
             except LostError:
                 raise
             except (UnavailableError, OSError) as error:
-                self.missing.update(dict.fromkeys(reading.names, str(error)))
-                if isinstance(error, UnsupportedError):
-                    reading.due = math.inf
+                unsupported = isinstance(error, UnsupportedError)
+                for name in reading.names:
+                    self._drop(name, str(error), broken=not unsupported)
+                reading.due = now + (max(self._retry, reading.period) if unsupported else 0.0)
         return values
 
     def _keep(self, values: Values, names: Sequence[str], found: Sequence[float | None]) -> None:
         for name, value in zip(names, found, strict=False):
             if value is None:
-                self.missing.setdefault(name, "this hardware does not report it")
-            elif METRICS[name].plausible(value):
-                values[name] = value
+                self._drop(name, "this hardware does not report it", broken=False)
+            elif CATALOGUE[name.partition("/")[0]].plausible(value):
+                values[name] = self.latest[name] = value
+                self.broken.discard(name)
             else:
-                self.missing[name] = "the value reported was impossible"
+                self._drop(name, "the value reported was impossible", broken=True)
+
+    def _drop(self, name: str, reason: str, *, broken: bool) -> None:
+        self.missing[name] = reason
+        self.latest.pop(name, None)
+        (self.broken.add if broken else self.broken.discard)(name)

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from loadprint.collector import versions
+from loadprint.collector.census import Census
 from loadprint.collector.folder import RunFolder
 from loadprint.collector.host import describe_host, host_readings
 from loadprint.collector.inbox import Inbox
@@ -59,10 +60,13 @@ class Recorder:
         run.versions["linux"] = platform.release()
         self._folder = RunFolder(Path(orders.folder), run, _say)
         baseline = None if orders.baseline is None else Usage(*orders.baseline)
-        self._tree = Tree(orders.root, baseline=baseline, extra=orders.pids, ignored=[os.getpid(), *orders.ignored])
+        census = Census()
+        self._tree = Tree(
+            orders.root, census, baseline=baseline, extra=orders.pids, ignored=[os.getpid(), *orders.ignored]
+        )
         self._sampler = Sampler(self._source_failed)
         self._gpus = GpuWatch(self._folder, self._tree, orders.gpus, self._sampler, self._keep)
-        self._job = JobSource(self._tree, self._gpus.job_pids, run.host.memory_bytes)
+        self._job = JobSource(self._tree, census, self._gpus.job_pids, run.host.memory_bytes)
         self._host = host_readings()
         self._job_due = 0.0
         self._recording = orders.baseline is not None

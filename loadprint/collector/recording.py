@@ -20,8 +20,6 @@ from loadprint.core.store import new_id
 READY = "ready"
 SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.1, 3600.0
 
-# -P keeps the working folder off the path: the user's own json.py must not stand in for ours.
-_ENTRY = "import sys; sys.path.append(sys.argv[1]); from loadprint.collector.recorder import main; main()"
 _MARKS_PIPE_BYTES = 1 << 20
 
 
@@ -67,6 +65,13 @@ class Orders:
     baseline: list[float] | None = None
     """What a wrapper had used before it started the job. None when the owner is itself the job."""
     ignored: list[int] = field(default_factory=list)
+
+
+def helper_command(module: str, function: str) -> list[str]:
+    """Runs one of our functions in a new process."""
+    entry = f"import sys; sys.path.append(sys.argv[1]); from {module} import {function}; {function}()"
+    # -P keeps the working folder off the path: the user's own json.py must not stand in for ours.
+    return [sys.executable, "-P", "-c", entry, str(Path(__file__).parents[2])]
 
 
 def _above_standard(descriptor: int) -> int:
@@ -124,7 +129,7 @@ class Recording:
             json.dump(asdict(orders), file)
             file.seek(0)
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _ENTRY, str(Path(__file__).parents[2]), str(file.fileno())],
+                [*helper_command("loadprint.collector.recorder", "main"), str(file.fileno())],
                 stdin=self._control[0],
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,

@@ -1,10 +1,10 @@
 """The job's process tree, and totals of its CPU time and disk I/O that survive the end of any process."""
 
-import os
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from loadprint.collector.census import Census
 from loadprint.core import process
 from loadprint.core.process import Stat
 
@@ -29,10 +29,6 @@ class Member:
     """Its own, and that of the children it has waited for."""
     did_io: bool = False
 
-    @property
-    def alive(self) -> bool:
-        return self.stat.state != "Z" or self.stat.threads > 1
-
 
 def usage_of(pid: int, stat: Stat, *, own_cpu: bool, before: Usage | None = None) -> Usage:
     cpu = stat.reaped_cpu_seconds + (stat.cpu_seconds if own_cpu else 0.0)
@@ -47,29 +43,42 @@ class Tree:
     """Everything below `root`, and the processes in `extra` with everything below them.
 
     A wrapper as root is no part of the job, but what it has reaped is; it says in `baseline` what it had used
-    before. Otherwise the totals start from whatever the processes have used at the first refresh.
+    before. What any other process has used by the first refresh after it is adopted is left out.
     """
 
-    def __init__(self, root: int, *, baseline: Usage | None, extra: Collection[int], ignored: Iterable[int]) -> None:
+    def __init__(
+        self,
+        root: int,
+        census: Census,
+        *,
+        baseline: Usage | None = None,
+        extra: Collection[int] = (),
+        ignored: Iterable[int] = (),
+    ) -> None:
         self.root = root
-        self._ignored: set[tuple[int, int]] = set()
-        for pid in ignored:
-            self.ignore(pid)
         self.total = Usage()
+        self._census = census
+        self._ignored: set[tuple[int, int]] = set()
         self._wrapper = None if baseline is None else root
         self._offset = Usage().plus(baseline or Usage(), -1)
         self._members: dict[int, Member] = {}
-        self._strangers: set[tuple[str, int]] = set()
-        self._last_pid = b""
+        self._adopted: set[int] = set()
+        for pid in ignored:
+            self.ignore(pid)
         for pid in (root, *extra):
-            if stat := process.stat(pid):
-                self._members[pid] = Member(pid, stat, Usage())
-        self._started = False
+            self.adopt(pid)
+
+    def adopt(self, pid: int) -> None:
+        """Count a process and its descendants from now on."""
+        if pid not in self._members and not self.owns(pid) and (stat := process.stat(pid)):
+            self._members = self._members | {pid: Member(pid, stat, Usage())}
+            if pid != self._wrapper:
+                self._adopted.add(pid)
 
     @property
     def members(self) -> list[Member]:
         """The live processes of the job."""
-        return [member for member in self._members.values() if member.alive and member.pid != self._wrapper]
+        return [member for member in self._members.values() if member.stat.alive and member.pid != self._wrapper]
 
     def ignore(self, pid: int) -> None:
         if stat := process.stat(pid):
@@ -87,6 +96,7 @@ class Tree:
         return False
 
     def refresh(self) -> None:
+        """Read every member anew. The census must be fresh."""
         # Parents come before their children, so a child reaped in mid-refresh is missed once, never counted twice.
         before, now = self._members, {}
         for pid, old in [*before.items(), *((pid, None) for pid in self._newcomers())]:
@@ -99,34 +109,30 @@ class Tree:
             parent = before.get(before[pid].stat.parent)
             if parent is None or parent.stat.discards_children:  # nobody in the job inherits its usage
                 self._offset = self._offset.plus(before[pid].usage)
-        if not self._started:
-            self._started = True
-            self._leave_out_the_past()
+        if self._adopted:
+            for member in now.values():
+                if member.pid in self._adopted or (member.pid not in before and self._is_below_adopted(member)):
+                    self._offset = self._offset.plus(member.usage, -1)
+            self._adopted.clear()
         total = self._offset
         for member in now.values():
             total = total.plus(member.usage)
-        self.total = Usage(*map(max, self.total, total))
+        self.total = Usage(*(max(old, round(new, 6)) for old, new in zip(self.total, total, strict=True)))
 
-    def _leave_out_the_past(self) -> None:
-        for member in self._members.values():
-            if self._wrapper is None or not self._is_below(member, self._wrapper):
-                self._offset = self._offset.plus(member.usage, -1)
-
-    def _is_below(self, member: Member | None, pid: int) -> bool:
-        while member and member.pid != pid:
+    def _is_below_adopted(self, member: Member | None) -> bool:
+        for _ in range(_DEEPEST):
+            if member is None or member.pid in self._adopted:
+                break
             member = self._members.get(member.stat.parent)
         return member is not None
 
     def _newcomers(self) -> list[int]:
-        """New descendants, oldest first. Each process of the host is looked at once in its life."""
-        last_pid = process.read("/proc/loadavg").rpartition(b" ")[2]
-        if last_pid == self._last_pid and last_pid.strip(b"0\n"):  # sandboxes leave it at zero
-            return []
-        self._last_pid = last_pid
-        with os.scandir("/proc") as entries:  # a reused PID has a new inode
-            present = {(entry.name, entry.inode()) for entry in entries if entry.name.isdigit()}
-        unseen = [key for key in present - self._strangers if int(key[0]) not in self._members]
-        mine = {key for key in unseen if self.owns(int(key[0]))}
-        self._strangers = (self._strangers & present) | (set(unseen) - mine)
-        born = [(stat.started, int(name)) for name, _ in mine if (stat := process.stat(int(name)))]
-        return [pid for _, pid in sorted(born)]
+        """New descendants, each after its parent."""
+        found = list(self._members)
+        seen = set(found)
+        for parent in found:
+            for child in self._census.children(parent):
+                if child not in seen and (child, self._census.entries[child].started) not in self._ignored:
+                    seen.add(child)
+                    found.append(child)
+        return found[len(self._members) :]

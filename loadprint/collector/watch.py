@@ -117,10 +117,10 @@ class _Card:
     def step(self, now: float, last: bool) -> float:
         try:
             source = self._source = self._source or self._reopen()
-            values = source.read(now, everything=last)
+            values = source.state.read(now, everything=last)
             values |= self.credit.read(source.device, values.get("gpu_memory_used_bytes"), now)
             if self.gpu.credit:
-                values |= source.read_activity(now)
+                values |= source.activity.read(now)
         except UnavailableError as error:
             self._source, self.failed = None, True
             self._folder.note(f"GPU {self.gpu.index} could not be read for some of the run: {error}.")

@@ -1,5 +1,6 @@
 """The metric catalogue. Columns, labels, validation and the reference page all follow from these rows."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -23,10 +24,12 @@ class Metric:
     kind: Kind
     label: str
     help: str
+    variant: str | None = None
+    """The label that tells its series apart, if it has several. A sample's key is then `name/value`."""
 
     @property
     def source(self) -> str:
-        """`gpu`, `job` or `host`."""
+        """`gpu`, `job`, `host`, `tenant`, `source` or `agent`."""
         return self.name.partition("_")[0]
 
     @property
@@ -119,8 +122,96 @@ _ROWS: list[tuple[str, str, Kind, str, str]] = [
     ("host_network_transmit_bytes_total", "bytes", "counter", "Network out", "Bytes sent by the host."),
 ]  # fmt: skip
 
+# What only the agent exports. Run folders have no column for these.
+_AGENT_ROWS: list[tuple[str, str, Kind, str, str] | tuple[str, str, Kind, str, str, str]] = [
+    ("gpu_up", "count", "gauge", "Up", "1 while the GPU answers sensibly. At 0 its other values are withdrawn."),
+    ("gpu_info", "count", "gauge", "GPU", "Always 1. Its labels describe the GPU or MIG instance."),
+    ("gpu_missing_info", "count", "gauge", "Missing", "Always 1. Its labels name a metric that is absent, and why."),
+    ("gpu_passthrough_info", "count", "gauge", "Passed through",
+     "Always 1. This GPU is passed through to a VM, and only an agent in the guest can measure it."),
+    ("gpu_utilization_observed_seconds_total", "seconds", "counter", "Observed",
+     "Time that the busy seconds cover. Their increase over its increase is the exact mean."),
+    ("gpu_activity_observed_seconds_total", "seconds", "counter", "Observed",
+     "Time that the activity and traffic counters cover. Their increase over its increase is the exact mean."),
+    ("gpu_memory_capacity_bytes", "bytes", "gauge", "Memory capacity", "All the GPU's memory, with the reserve."),
+    ("gpu_peak_memory_used_bytes", "bytes", "gauge", "Peak memory in use",
+     "The most GPU memory in use during the last 90 s. Reading it does not reset it."),
+    ("gpu_processes", "count", "gauge", "Processes", "Processes, or vGPU guests, that hold the GPU."),
+    ("gpu_power_limit_watts", "watts", "gauge", "Power limit", "The power limit in force."),
+    ("gpu_memory_temperature_celsius", "celsius", "gauge", "Memory temperature", "Temperature of GPU memory."),
+    ("gpu_encoder_utilization_ratio", "ratio", "gauge", "Encoder", "Utilization of the video encoder."),
+    ("gpu_decoder_utilization_ratio", "ratio", "gauge", "Decoder", "Utilization of the video decoder."),
+    ("gpu_throttled_seconds_total", "seconds", "counter", "Throttled",
+     "Time with lowered clocks: power, thermal (by the driver), hardware_thermal or power_brake.", "cause"),
+    ("gpu_xid_errors_total", "count", "counter", "Xid events", "Xid events since the agent started.", "xid"),
+    ("gpu_xid_last_timestamp_seconds", "seconds", "gauge", "Last Xid", "Unix time of the last such event.", "xid"),
+    ("gpu_ecc_errors_total", "count", "counter", "ECC errors",
+     "Memory errors since the driver was loaded: corrected or uncorrected.", "kind"),
+    ("gpu_remapped_rows", "count", "gauge", "Remapped rows",
+     "Memory rows replaced after errors: correctable or uncorrectable.", "cause"),
+    ("gpu_row_remap_pending", "count", "gauge", "Remap pending", "1 if a row remapping waits for a GPU reset."),
+    ("gpu_row_remap_failed", "count", "gauge", "Remap failed", "1 if a row could not be remapped."),
+    ("gpu_pcie_replays_total", "count", "counter", "PCIe replays", "PCIe packets that had to be sent again."),
+    ("gpu_pcie_link_lanes", "count", "gauge", "PCIe lanes", "Width of the link: current or maximum.", "state"),
+    ("gpu_pcie_link_generation", "count", "gauge", "PCIe generation",
+     "Generation of the link: current or maximum. An idle link slows down by design.", "state"),
+    ("gpu_pcie_link_capacity_bytes_per_second", "bytes/s", "gauge", "PCIe capacity",
+     "What the link can carry in one direction."),
+    ("gpu_pcie_link_degraded", "count", "gauge", "PCIe degraded",
+     "1 if the link is narrower than it could be, or was slower when the GPU was last busy."),
+
+    ("tenant_info", "count", "gauge", "Tenant", "Always 1. Its labels give the account that the tenant runs under."),
+    ("tenant_gpu_processes", "count", "gauge", "Processes", "The tenant's processes that hold this GPU."),
+    ("tenant_gpu_utilization_ratio", "ratio", "gauge", "Utilization",
+     "The tenant's part of this GPU's utilization; on a MIG instance, of its kernel time. Estimated when shared."),
+    ("tenant_gpu_busy_seconds_total", "seconds", "counter", "Busy time", "The running total of that part."),
+    ("tenant_gpu_held_seconds_total", "seconds", "counter", "Time held",
+     "Time for which the tenant held this GPU, split evenly with whoever held it too."),
+    ("tenant_gpu_memory_bytes", "bytes", "gauge", "GPU memory", "Memory that the tenant holds on this GPU."),
+    ("tenant_gpu_peak_memory_bytes", "bytes", "gauge", "Peak GPU memory", "The most that it held in the last 90 s."),
+    ("tenant_gpu_energy_joules_total", "joules", "counter", "Energy",
+     "This GPU's energy, apportioned by use, and evenly among its holders while it is idle. An estimate."),
+    ("tenant_cpu_seconds_total", "seconds", "counter", "CPU cores",
+     "CPU time of the tenant's cgroup or, if it has none, of its GPU processes and their descendants."),
+    ("tenant_cpu_limit_cores", "cores", "gauge", "CPU limit", "The CPU quota of the tenant's cgroup."),
+    ("tenant_memory_bytes", "bytes", "gauge", "Host memory", "Host memory of the same, without the page cache."),
+    ("tenant_memory_limit_bytes", "bytes", "gauge", "Memory limit", "The memory limit of the tenant's cgroup."),
+
+    ("host_info", "count", "gauge", "Host", "Always 1. Its labels describe the host."),
+    ("host_logical_cpus", "count", "gauge", "Logical CPUs", "The host's logical CPUs."),
+    ("host_sockets", "count", "gauge", "Sockets", "The host's CPU sockets."),
+    ("host_memory_capacity_bytes", "bytes", "gauge", "Host memory", "All the host's memory."),
+
+    ("source_up", "count", "gauge", "Source up", "1 if this source's last reading worked and is fresh."),
+    ("source_problem_info", "count", "gauge", "Problem", "Always 1. Its labels say why a source is not up."),
+    ("source_duration_seconds", "seconds", "gauge", "Duration", "How long this source's last full reading took."),
+    ("source_age_seconds", "seconds", "gauge", "Age", "Time since this source's last full reading."),
+    ("agent_info", "count", "gauge", "Agent", "Always 1. Its labels give loadprint's version."),
+    ("agent_cpu_seconds_total", "seconds", "counter", "Agent CPU", "The agent's own CPU time."),
+    ("agent_memory_bytes", "bytes", "gauge", "Agent memory", "The agent's own resident memory."),
+    ("agent_unlisted_tenants", "count", "gauge", "Unlisted tenants",
+     "Tenants of this GPU that are past the limit on series, and so counted as unattributed."),
+]  # fmt: skip
+
+PREFIX = "loadprint_"
 METRICS = {row[0]: Metric(*row) for row in _ROWS}
+"""What a run can hold."""
+
+
+def _total_of(metric: Metric) -> Metric:
+    unit = "seconds" if metric.unit == "ratio" else "bytes"
+    stem = metric.name.removesuffix("_ratio").removesuffix("_bytes_per_second").replace("utilization", "busy")
+    return Metric(f"{stem}_{unit}_total", unit, "counter", metric.label, f"The running total of {PREFIX}{metric.name}.")
+
+
+_OF_A_DEVICE = {name: m for name, m in METRICS.items() if not re.match("job_|gpu_job_|gpu_other_", name)}
+TOTALS = {name: _total_of(metric) for name, metric in _OF_A_DEVICE.items() if metric.kind == "mean"}
+"""The agent adds up each mean in a counter, so that no scrape interval loses any of it."""
+EXPORTED = _OF_A_DEVICE | {m.name: m for m in (*TOTALS.values(), *(Metric(*row) for row in _AGENT_ROWS))}
+"""What the agent can export, each after `PREFIX`."""
+CATALOGUE = METRICS | EXPORTED
 
 
 def metrics_of(source: str) -> list[Metric]:
+    """The columns of one of a run's tables."""
     return [metric for metric in METRICS.values() if metric.source == source]

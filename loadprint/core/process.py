@@ -26,6 +26,10 @@ class Stat(NamedTuple):
     discards_children: bool
     """It ignores SIGCHLD, so the kernel adds its children's time to nobody's."""
 
+    @property
+    def alive(self) -> bool:
+        return self.state != "Z" or self.threads > 1
+
 
 def read(path: str) -> bytes:
     """A small /proc or /sys file, at a third of the cost of `open`. Empty if it is gone or forbidden."""

@@ -62,6 +62,8 @@ class Run:
     host: Host
     interval_seconds: float
     format: int = FORMAT
+    origin: str = "recorded"
+    """How its samples came to be: `recorded`, or what they were imported from."""
     status: Status = "running"
     command: list[str] = field(default_factory=list)
     exit_code: int | None = None

@@ -12,7 +12,7 @@ from pathlib import Path
 
 MIB = 1 << 20
 RESERVE = 480 * MIB
-INVALID, NOT_SUPPORTED, NOT_FOUND, TOO_SMALL = 2, 3, 6, 7
+INVALID, NOT_SUPPORTED, NOT_FOUND, TOO_SMALL, TIMEOUT, LOST = 2, 3, 6, 7, 10, 15
 GPM = {1: "engine", 2: "sm", 3: "occupancy", 4: "integer", 5: "tensor", 10: "dram", 11: "fp64", 12: "fp32", 13: "fp16"}
 GPM |= {20: "pcie_out", 21: "pcie_in", 60: "nvlink_in", 61: "nvlink_out"}
 MIG_STRIDE = 100
@@ -58,7 +58,7 @@ class Device:
         self.driver = driver
 
     def users(self):
-        found = [*self.card.get("processes", []), *self.driver.users()]
+        found = [*self.card.get("processes", []), *self.card.get("vgpus", []), *self.driver.users()]
         return [u for u in found if u.get("gpu", self.index) == self.index and self.slot in (None, u.get("mig"))]
 
     def level(self, name):
@@ -78,6 +78,9 @@ class Driver:
         self.folder = folder
         self.energy = {}
         self.gpm = {}
+        self.event_sets = []
+        self.connections = 0
+        self.lost = set()
 
     def state(self):
         return json.loads((self.folder / "state.json").read_bytes())
@@ -97,6 +100,10 @@ class Driver:
                 device = Device(self, state, number_of(arguments[0]))
                 faults = device.card
             code = faults.get("errors", {}).get(name, faults.get("errors", {}).get("*", 0))
+            if device and code == LOST and state.get("loss_needs_restart"):
+                self.lost.add(device.index)
+            if device and device.index in self.lost:
+                return LOST
             if code != "hang":
                 break
             time.sleep(0.05)
@@ -106,10 +113,12 @@ class Driver:
             return error.args[0]
 
     def InitWithFlags(self, flags):
-        return 0
+        self.connections += 1
 
     def Shutdown(self):
-        return 0
+        self.connections -= 1
+        if not self.connections:
+            self.lost.clear()
 
     def SystemGetDriverVersion(self, text, size):
         text.value = self.state().get("driver", "580.65.06").encode()
@@ -197,7 +206,7 @@ class Driver:
         out._obj.value = int(1000 * self.joules(device))
 
     def DeviceGetTemperatureV(self, device, out):
-        out._obj.temperature = 55
+        out._obj.temperature = device.card.get("celsius", 55)
 
     def DeviceGetTemperature(self, device, sensor, out):
         out._obj.value = 55
@@ -253,6 +262,69 @@ class Driver:
         for sample, user in zip(samples, users, strict=False):
             sample.pid, sample.timeStamp, sample.smUtil = user["pid"], int(time.time() * 1e6), user["util"]
         return 0
+
+    def DeviceGetVirtualizationMode(self, device, out):
+        out._obj.value = device.card.get("virtualization", 0)
+
+    def DeviceGetPciInfo_v3(self, device, out):
+        out._obj.busId = f"00000000:{0x1A + device.index:02X}:00.0"
+
+    def DeviceGetMaxPcieLinkWidth(self, device, out):
+        out._obj.value = 16
+
+    def DeviceGetCurrPcieLinkGeneration(self, device, out):
+        out._obj.value = device.card.get("link_generation", 5)
+
+    def DeviceGetTotalEccErrors(self, device, kind, since, out):
+        out._obj.value = device.card.get("ecc", [0, 0])[plain(kind)]
+
+    def DeviceGetRemappedRows(self, device, *outs):
+        for out, value in zip(outs, device.card.get("remapped", [0, 0, 0, 0]), strict=True):
+            out._obj.value = value
+
+    def DeviceGetEncoderUtilization(self, device, out, period):
+        out._obj.value = device.level("video")
+
+    DeviceGetDecoderUtilization = DeviceGetEncoderUtilization
+
+    def EventSetCreate(self, out):
+        point(out, len(self.event_sets) + 1)
+        self.event_sets.append(None)
+
+    def DeviceRegisterEvents(self, device, mask, events):
+        self.event_sets[number_of(events) - 1] = [device.index, len(device.card.get("xids", []))]
+
+    def EventSetWait_v2(self, events, out, milliseconds):
+        index, delivered = registration = self.event_sets[number_of(events) - 1]
+        if not (waiting := self.state()["gpus"][index].get("xids", [])[delivered:]):
+            return TIMEOUT
+        out._obj.eventData, registration[1] = waiting[0], delivered + 1
+        return 0
+
+    def EventSetFree(self, events):
+        self.event_sets[number_of(events) - 1] = None
+
+    def vgpu(self, instance):
+        return next(card["vgpus"] for card in self.state()["gpus"] if "vgpus" in card)[plain(instance) - 1]
+
+    def DeviceGetActiveVgpus(self, device, count, instances):
+        count._obj.value = len(device.card["vgpus"])
+        if instances is None:
+            return TOO_SMALL
+        instances[:] = range(1, len(instances) + 1)
+        return 0
+
+    def VgpuInstanceGetVmID(self, instance, text, size, kind):
+        text._obj.value, kind._obj.value = self.vgpu(instance)["vm"].encode(), 1
+
+    def VgpuInstanceGetFbUsage(self, instance, out):
+        out._obj.value = self.vgpu(instance)["memory"] * MIB
+
+    def DeviceGetVgpuUtilization(self, device, after, value_type, count, samples):
+        count._obj.value = len(device.card["vgpus"])
+        for number, (sample, vgpu) in enumerate(zip(samples or [], device.card["vgpus"], strict=False), 1):
+            sample.vgpuInstance, sample.smUtil.uiVal = number, vgpu["util"]
+        return TOO_SMALL if samples is None else 0
 
     def GpmQueryDeviceSupport(self, device, out):
         out._obj.isSupportedDevice = device.card.get("gpm", True)

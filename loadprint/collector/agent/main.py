@@ -1,0 +1,97 @@
+"""Putting the agent together."""
+
+import ipaddress
+import platform
+import signal
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from loadprint.collector.agent import dcgm
+from loadprint.collector.agent.board import Board
+from loadprint.collector.agent.card import Shared
+from loadprint.collector.agent.driver import SOURCE, Driver
+from loadprint.collector.agent.exposition import Exposition
+from loadprint.collector.agent.host import HostSource, TenantSource
+from loadprint.collector.agent.server import Access, Server
+from loadprint.collector.sampler import Sampler
+from loadprint.collector.tenants.directory import Directory
+from loadprint.core.command import checked_name
+from loadprint.core.errors import LoadprintError
+from loadprint.core.units import printable
+
+SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.2, 300.0
+_ENDINGS = {signal.SIGINT, signal.SIGTERM}
+_START_PATIENCE = 2.0
+_LOG_SECONDS = 5.0
+_NEVER = 86400.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    listen: str
+    interval: float
+    access: Access
+    dcgm: dcgm.Scheme | None
+    host: str | None
+    vm: str | None
+    root: Path
+
+    def __post_init__(self) -> None:
+        if not SHORTEST_INTERVAL <= self.interval <= LONGEST_INTERVAL:
+            raise LoadprintError(
+                f"the interval must be {SHORTEST_INTERVAL:g} to {LONGEST_INTERVAL:g} seconds, not {self.interval:g}"
+            )
+        for what, name in (("host", self.host), ("VM", self.vm)):
+            if name is not None:
+                checked_name(name, what)
+        if not self.root.is_dir():
+            raise LoadprintError(f"--root {self.root} is not a folder")
+
+
+def serve(settings: Settings, say: Callable[[str], None]) -> None:
+    """Until SIGINT or SIGTERM. Threads may be stuck in the driver then, so the caller must not wait for them."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, _ENDINGS)
+    host = printable(settings.host or platform.node())
+    board = Board()
+    directory = Directory(settings.root, settings.vm)
+    sampler = Sampler(lambda source, error: board.fail(source, f"{type(error).__name__}: {error}"))
+    driver = Driver(Shared(board, directory, settings.interval, host), sampler)
+
+    def healthy() -> bool:
+        now, posts = time.monotonic(), board.posts.copy()
+        cards = [post for post in posts.values() if post.gpus] or [posts[SOURCE]]
+        return driver.absent or any(not post.trouble(now) for post in cards)
+
+    server = Server(settings.listen, settings.access, Exposition(board, host, settings.dcgm).body, healthy)
+    sampler.add(SOURCE, driver.step)
+    for source in (HostSource(board, settings.interval, host), TenantSource(board, settings.interval, directory)):
+        sampler.add(source.name, source.step)
+
+    # A scrape that came before the first readings would show healthy GPUs as down.
+    deadline = time.monotonic() + _START_PATIENCE
+    while board.starting({"host", "tenants"}) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    threading.Thread(target=server.serve_forever, args=(_NEVER,), daemon=True).start()
+    _announce(server, settings.access, say)
+
+    known: dict[str, str | None] = {}
+    while True:
+        now = time.monotonic()
+        troubles = {source: post.trouble(now) for source, post in board.posts.copy().items()}
+        for source_name, trouble in troubles.items():
+            if trouble != known.get(source_name):
+                say(f"{source_name} is down: {trouble}; trying on" if trouble else f"{source_name} is up")
+        known = troubles
+        if signal.sigtimedwait(_ENDINGS, _LOG_SECONDS):
+            return
+
+
+def _announce(server: Server, access: Access, say: Callable[[str], None]) -> None:
+    address, port = str(server.server_address[0]), server.server_address[1]
+    shown = f"[{address}]" if ":" in address else address
+    say(f"serving {'https' if server.tls else 'http'}://{shown}:{port}/metrics")
+    if not ipaddress.ip_address(address).is_loopback and not (server.token or access.client_ca):
+        say("anyone who can reach this port can read the tenants' names; see --token-file and --tls-client-ca")
