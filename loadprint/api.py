@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -40,19 +40,24 @@ class RunHandle:
         from loadprint.report.render import as_text
         from loadprint.report.summary import summary
 
+        if not self.folder.exists():
+            return f"There is no run {self.id}: it could not be recorded, or was removed.\n"
         return as_text(summary(profile_of(Stored(self.folder, read_run(self.folder)))), 100, colour=False)
 
 
-@contextmanager
 def record(
     name: str | None = None, *, store: StorePath = None, interval: float | None = None, gpus: Sequence[int | str] = ()
-) -> Iterator[RunHandle]:
+) -> AbstractContextManager[RunHandle]:
     """Record this process and its children while the block runs.
 
     The recorder is a separate process. If it fails, the `loadprint` logger gets a warning and the block runs anyway.
     """
-    chosen = [gpus] if isinstance(gpus, str | int) else gpus
-    options = Options(store_path(store), name, interval, [str(gpu) for gpu in chosen])
+    chosen = [gpus] if isinstance(gpus, str | int) else gpus or ()
+    return _recording(Options(store_path(store), name, interval, [str(gpu) for gpu in chosen]))
+
+
+@contextmanager
+def _recording(options: Options) -> Iterator[RunHandle]:
     marks.wait_for_gpu()
     recording = Recording(options, lambda text: _log.warning("loadprint: %s", text))
     recording.start(sys.orig_argv, time.monotonic(), None)

@@ -14,7 +14,7 @@ def stage(seconds, *, cores=1.0, helper=0.0, held=True, util=0.0, job=None, gpu=
         "gpu_utilization_ratio": util, "gpu_engine_active_ratio": util, "gpu_sm_occupancy_ratio": 0.3 * util,
         "gpu_sm_active_ratio": 0.0, "gpu_tensor_active_ratio": 0.0, "gpu_dram_active_ratio": 0.0,
         "gpu_power_watts": 100 + 500 * util, "gpu_job_processes": held, "gpu_other_processes": 0,
-        "gpu_job_memory_bytes": held * 10 * GIB, "gpu_job_share_ratio": 1,
+        "gpu_job_memory_bytes": held * 10 * GIB, "gpu_job_share_ratio": 1, "gpu_power_throttled_ratio": 0,
     } | {f"gpu_{name}_active_ratio": level for name, level in activity.items()}  # fmt: skip
     on_host = {
         "job_gpu_process_busy_ratio": held * min(1, cores - helper), "job_helper_busy_ratio": min(1, helper),

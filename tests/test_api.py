@@ -94,3 +94,21 @@ def test_bad_input():
         loadprint.load()
     with pytest.raises(loadprint.LoadprintError, match="phase name"), loadprint.phase(""):
         pass
+    for call in (
+        lambda: loadprint.record(interval="1"),
+        lambda: loadprint.record(store=3),
+        lambda: loadprint.phase(burn),
+    ):
+        with pytest.raises(loadprint.LoadprintError):
+            call()
+
+
+def test_phases_as_decorators_and_in_a_worker_that_is_killed():
+    code = (
+        "import asyncio, loadprint, multiprocessing, time\n"
+        "asyncio.run(loadprint.phase('awaited')(asyncio.sleep)(0.5))\n"
+        "worker = multiprocessing.get_context('fork').Process(target=loadprint.phase('killed')(time.sleep), args=[60])\n"
+        "worker.start(); time.sleep(0.5); worker.terminate(); time.sleep(2)"
+    )
+    seconds = {phase["phase"]: phase["seconds"] for phase in record(python(code))["phases"]}
+    assert seconds == pytest.approx({"awaited": 0.6, "killed": 0.8}, abs=0.4)

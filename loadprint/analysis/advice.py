@@ -52,15 +52,15 @@ def finding(figures: Figures, run: Run) -> str:
 
     pipe, level = _busiest_pipe(seen)
     units = f"{_PIPE_NAMES.get(pipe, pipe.upper() + ' units')} {percent(level)}"
-    busy = f"The GPU is busy {ratio('busy')} of the time"
+    busy = f"{'The job keeps the GPU' if figures['shared'] else 'The GPU is'} busy {ratio('busy')} of the time"
     cores = _cores(seen.get("cpu_cores"), seen.get("cpu_limit_cores"))
     match figures["bottleneck"]:
         case "gpu-compute":
             return f"{busy}, with {units} active and DRAM at {ratio('dram_active')}: arithmetic sets the pace."
         case "gpu-memory":
             return (
-                f"{busy}, with DRAM at {ratio('dram_active')} of its bandwidth (about {percent(DRAM_CEILING)} can be "
-                f"reached) and {units} active: the SMs wait for memory."
+                f"{busy}, with DRAM at {ratio('dram_active')} of its bandwidth "
+                f"(programs top out near {percent(DRAM_CEILING)}) and {units} active: the SMs wait for memory."
             )
         case "gpu-busy" if seen.get("job_share_ratio", 1.0) < 0.9:
             return f"The GPU is busy {ratio('card_busy')} of the time, but this job gets only {ratio('busy')}."
@@ -70,7 +70,7 @@ def finding(figures: Figures, run: Run) -> str:
             return f"{busy}, and its memory bus {ratio('memory_bus_busy')}. It has no counters to tell more."
         case "underfilled":
             return (
-                f"{busy}, but its SMs are only {ratio('sm_active')} active and hold {ratio('sm_occupancy')} of the "
+                f"{busy}, but its SMs are {ratio('sm_active')} active and hold only {ratio('sm_occupancy')} of the "
                 "warps that they could: the kernels are too small for this GPU."
             )
         case "transfer":
@@ -89,14 +89,14 @@ def finding(figures: Figures, run: Run) -> str:
                 f"and writing {rate('disk_written')}."
             )
         case "idle":
-            held = show(figures["peak_gpu_memory_bytes"], "bytes")
-            return f"{busy} and the job uses {cores}: it holds {held} of GPU memory and mostly waits."
+            held = f"{size(memory)} of GPU memory" if (memory := figures["peak_gpu_memory_bytes"]) else "the GPU"
+            return f"{busy} and the job uses {cores}: it holds {held} and mostly waits."
         case "cpu-only":
             return f"The job used no GPU, and {_cores(figures['cpu_cores'], figures['cpu_limit_cores'])}."
     if not run.gpus:
         return "The GPUs could not all be watched, so it is not known whether the job used one."
     if (figures["steady_seconds"] or 0) < 2:
-        return "The job was on the GPU too briefly to tell; record at least a few seconds of its work."
+        return "There are too few samples of the job on the GPU to tell: record it for longer, or more often."
     return "The job's GPU activity is unknown for most of the run."
 
 
@@ -140,15 +140,15 @@ def _for_bottleneck(figures: Figures) -> Iterator[str]:
             )
         case "cpu":
             yield from _for_cpu(seen)
+        case "storage" if seen.get("disk_written_bytes_per_second", 0) > seen.get("disk_read_bytes_per_second", 0):
+            yield "Write checkpoints and results less often, in the background, or to faster storage."
         case "storage":
-            yield (
-                "Put the data on local NVMe or in memory, pack small files into large shards, and read ahead with "
-                "more workers. Write checkpoints less often, or in the background."
-            )
+            yield "Put the data on local NVMe or in memory, pack small files into shards, and add loader workers."
         case "idle":
+            otherwise = "" if figures["shared"] else "; or free the GPU meanwhile, or share it"
             yield (
                 "Find what the job waits for (a network service, a lock, another rank, a person) and overlap it "
-                "with GPU work; or free the GPU meanwhile, or share it. A faster GPU will not help."
+                f"with GPU work{otherwise}. A faster GPU will not help."
             )
         case "cpu-only":
             yield from _for_cpu_only(figures)
@@ -193,21 +193,23 @@ def _besides(figures: Figures) -> Iterator[str]:
             yield f"For another {percent(share)} of the steady state the GPU {what.get(cause, 'is idle')}."
     if (startup := figures["startup_seconds"] or 0.0) >= max(30.0, _NOTICEABLE * runtime):
         yield f"Start-up took {duration(startup)}, {percent(startup / runtime)} of the run: do more work in each run."
+    if (after := figures["shutdown_seconds"] or 0.0) >= max(10.0, _NOTICEABLE * runtime):
+        yield f"The last {duration(after)}, {percent(after / runtime)} of the run, used no GPU: run that separately."
     if unused := _unused(figures):
-        yield f"The job held GPU {', '.join(map(str, unused))} but left it idle: request fewer, or spread the work."
+        yield f"The job held {', '.join(unused)} but left it idle: request fewer, or spread the work."
     for card in cards:
         for cause in ("thermal", "hardware"):
             if (seconds := card["throttled_seconds_by_cause"].get(cause, 0.0)) >= 0.05 * runtime > 0:
-                yield f"GPU {card['index']} had a {cause} slowdown for {duration(seconds)}: tell the host's admin."
+                yield f"{card['label']} had a {cause} slowdown for {duration(seconds)}: tell the host's admin."
     memory, limit = figures["peak_memory_bytes"], figures["memory_limit_bytes"]
     if memory and limit and memory >= 0.9 * limit:
         yield f"Host memory peaked at {size(memory)} of the {size(limit)} allowed: ask for more, or it may be killed."
 
 
-def _unused(figures: Figures) -> list[int]:
-    levels = {card["index"]: level for card in figures["gpus"] if (level := card["gpu_utilization_ratio"]) is not None}
+def _unused(figures: Figures) -> list[str]:
+    levels = {card["label"]: level for card in figures["gpus"] if (level := card["busy_ratio"]) is not None}
     busiest = max(levels.values(), default=0.0)
-    return [index for index, level in levels.items() if busiest >= 0.05 and level < 0.02 * busiest]
+    return [label for label, level in levels.items() if busiest >= 0.05 and level < 0.02 * busiest]
 
 
 def request(figures: Figures) -> Request | None:
@@ -216,7 +218,7 @@ def request(figures: Figures) -> Request | None:
     if figures["status"] != "ok" or figures["bottleneck"] is None or cpu is None or memory is None:
         return None
     seen = figures["evidence"]
-    cores = max(cpu["steady_mean"] or 0.0, min(cpu["p95"] or 0.0, 2 * (cpu["steady_mean"] or 0.0)))
+    cores = max(cpu["mean"], cpu["steady_mean"] or 0.0, min(cpu["p95"] or 0.0, 2 * (cpu["steady_mean"] or 0.0)))
     if figures["bottleneck"] == "cpu" and _loader_bound(seen):
         # Enough to keep the GPU fed, but a step at a time: another limit may come first.
         cores *= min(4.0, 1 / max(seen["busy_ratio"], 0.01))

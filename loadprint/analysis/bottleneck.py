@@ -111,15 +111,17 @@ def classify(job: Signals, gpu: Signals) -> Causes:
     copies = np.fmax(gpu["copy_ratio"], np.where(in_waiting == CPU, _staging(job, gpu, kernels), 0.0))
     waiting = 1 - np.minimum(1, kernels + copies)
     enough = np.where(in_waiting == IDLE, 0.5, np.where(in_kernels == UNDERFILLED, _FED_TINY, _FED))
+    no_counters = np.isnan(gpu["sm_active_ratio"])
+    counters_late = no_counters & (gpu["job_share_ratio"] == 1) & (gpu["sm_active_ratio"] > 0).any()
     crowded_out = (gpu["job_share_ratio"] < 0.9) & (gpu["card_busy_ratio"] >= _FED_TINY)
     rules: Rules = [
         (np.isnan(busy), UNKNOWN),
         (gpu["pcie_link_ratio"] >= _FULL_LINK, TRANSFER),
         ((copies >= kernels) & (copies >= waiting), TRANSFER),
-        # Waiting for its turn, a process spins just as it does while its own kernels run.
-        (crowded_out & (in_waiting != CPU) & (job["gpu_process_busy_ratio"] < 0.5), in_waiting),
+        # Waiting for its turn, a process spins or sleeps just as it does while its own kernels run.
+        (crowded_out & (in_waiting != CPU) & (job["gpu_process_busy_ratio"] < 0.5) & (busy < 0.25), in_waiting),
         (crowded_out & (busy >= 0.1), BUSY),
-        (1 - waiting >= enough, in_kernels),
+        (1 - waiting >= enough, np.where(counters_late, UNKNOWN, in_kernels)),
     ]
     return _first_that_holds(rules, in_waiting)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from loadprint.analysis.recorded import Recorded
 from loadprint.analysis.schema import GpuProfile, Missing, Resource
 from loadprint.analysis.signals import Signals
 from loadprint.core import units
@@ -25,10 +26,17 @@ def missing(run: Run, resources: Sequence[Resource]) -> list[Missing]:
     return [Missing(metrics=list(names), reason=reason) for reason, names in by_reason.items()]
 
 
-def notes(run: Run, cards: Sequence[GpuProfile], signals: Sequence[Signals], shortest_sharing: float) -> list[str]:
+def notes(
+    recorded: Recorded, cards: Sequence[GpuProfile], signals: Sequence[Signals], shortest_sharing: float
+) -> list[str]:
+    run = recorded.run
     found = list(run.notes)
+    if run.origin == "recorded" and recorded.runtime > 0:
+        counted = recorded.job.covered(recorded.job.get("job_cpu_seconds_per_second")) / recorded.runtime
+        if counted < 1 - _NOTICEABLE_GAP and recorded.runtime * (1 - counted) > 1:
+            found.append(f"The job's processes have no samples for {units.percent(1 - counted)} of the run.")
     for gpu, card, series in zip(run.gpus, cards, signals, strict=True):
-        name = f"GPU {gpu.index}"
+        name = gpu.label
         if (seconds := card["shared_seconds"] or 0) >= shortest_sharing:
             known = card["gpu_utilization_ratio"] is not None
             found.append(
@@ -48,6 +56,6 @@ def notes(run: Run, cards: Sequence[GpuProfile], signals: Sequence[Signals], sho
         if gpu.memory_kind == "with-reserve" and gpu.credit == "chosen":
             found.append(f"On {name}, this driver counts its own reserve as memory in use.")
         blank = float(np.isnan(series["card_busy_ratio"]).mean())
-        if _NOTICEABLE_GAP < blank < 1:
-            found.append(f"{name} has no samples for {units.percent(blank)} of the run; its means cover the rest.")
+        if blank > _NOTICEABLE_GAP and (blank < 1 or card["held_seconds"] is None):
+            found.append(f"{name} has no samples for {units.percent(blank)} of the run.")
     return found

@@ -11,7 +11,7 @@ from loadprint.analysis import advice, bottleneck, caveats
 from loadprint.analysis.phases import Windows, phase_windows
 from loadprint.analysis.recorded import Recorded, open_run
 from loadprint.analysis.resources import summarize
-from loadprint.analysis.samples import Array, Samples, total_increase
+from loadprint.analysis.samples import Array, Samples, total_increase, weighted_mean
 from loadprint.analysis.schema import Figures, GpuProfile, Phase, Profile, Resource, Tenant
 from loadprint.analysis.share import POWER, PRESENCE, GpuShare
 from loadprint.analysis.signals import Signals, gpu_signals, job_signals, make_bins
@@ -67,19 +67,26 @@ def _gpu_profile(gpu: Gpu, share: GpuShare) -> GpuProfile:
         if (values := samples.columns.get(f"gpu_{cause}_throttled_ratio")) is not None
     }
     shared = float(samples.widths.sum(where=share.shared))
+    runtime = float(samples.edges[-1])
+
+    def total(values: Array) -> float | None:
+        return samples.integral(values) if samples.covered(values) >= _WHOLE * runtime > 0 else None
+
     return GpuProfile(
         index=gpu.index,
         uuid=gpu.uuid,
+        label=gpu.label,
         name=gpu.name,
         credit=gpu.credit,
+        busy_ratio=weighted_mean(busy, samples.widths),
         memory_bytes=gpu.memory_bytes,
         gpu_utilization_ratio=samples.mean(_UTILIZATION),
         peak_gpu_memory_bytes=samples.peak("gpu_job_memory_bytes") or None,
         energy_joules=_energy(samples, samples.widths),
-        held_seconds=float(samples.widths.sum(where=share.held)) if samples.columns else None,
-        idle_seconds=float(samples.widths.sum(where=busy < WORKING)) if samples.covered(busy) else None,
+        held_seconds=float(samples.widths.sum(where=share.presumed_held)) if samples.columns else None,
+        idle_seconds=total(np.where(np.isnan(busy), np.nan, busy < WORKING)),
         shared_seconds=shared if "gpu_other_processes" in samples.columns else None,
-        throttled_seconds=samples.integral(np.fmax.reduce(list(throttles.values()))) if throttles else None,
+        throttled_seconds=total(np.fmax.reduce(list(throttles.values()))) if throttles else None,
         throttled_seconds_by_cause={cause: samples.integral(values) for cause, values in throttles.items()},
     )
 
@@ -157,7 +164,9 @@ def _figures(recorded: Recorded) -> Figures:
     steady = slice(0, 0)
     if run.gpus:
         presence = [gpu_signals(gpu, recorded.gpu(gpu, PRESENCE), bins) for gpu in run.gpus]
-        steady = steady_bins(bins, job, presence, float(phases[WARM_UP].ends[0]) if WARM_UP in phases else 0.0)
+        steady = steady_bins(
+            bins, run.interval_seconds, job, presence, float(phases[WARM_UP].ends[0]) if WARM_UP in phases else 0.0
+        )
     start, end = (float(bins[steady.start]), float(bins[steady.stop])) if steady.stop else (0.0, runtime)
 
     gpus = _Gpus(recorded, bins, phases, start, end)
@@ -168,6 +177,9 @@ def _figures(recorded: Recorded) -> Figures:
     if run.all_gpus_seen and not run.gpus:
         verdict.bottleneck = "cpu-only"
     resources = gpus.resources + summarize(samples, start, end) + summarize(recorded.host(), start, end)
+
+    if not run.gpus:  # these two split the processes by whether they hold a GPU
+        resources = [resource for resource in resources if not resource["metric"].endswith("_busy_ratio")]
 
     cards = gpus.profiles
     cpu_seconds = _largest(run.cpu_seconds, total_increase(recorded.job_rows, "job_cpu_seconds_total"))
@@ -193,8 +205,9 @@ def _figures(recorded: Recorded) -> Figures:
         exit_code=run.exit_code,
         started=datetime.fromtimestamp(run.started, UTC).isoformat(timespec="seconds"),
         runtime_seconds=runtime,
-        startup_seconds=start if run.gpus else None,
-        steady_seconds=end - start if run.gpus else None,
+        startup_seconds=start if steady.stop else None,
+        steady_seconds=end - start if steady.stop else None,
+        shutdown_seconds=runtime - end if steady.stop else None,
         cpu_seconds=cpu_seconds,
         cpu_cores=cores,
         cpu_limit_cores=samples.mean("job_cpu_limit_cores", steady_weights),
@@ -219,7 +232,7 @@ def _figures(recorded: Recorded) -> Figures:
         phases=_phases(recorded, phases, gpus, bins, job, causes),
         resources=resources,
         missing=caveats.missing(run, resources),
-        notes=caveats.notes(run, cards, gpus.signals, _SHORTEST_SHARING),
+        notes=caveats.notes(recorded, cards, gpus.signals, _SHORTEST_SHARING),
         command=run.command,
         hardware={"host": asdict(run.host), "gpus": [asdict(gpu) for gpu in run.gpus]},
         versions=run.versions,

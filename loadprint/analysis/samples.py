@@ -19,6 +19,7 @@ Array = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Rows = NDArray[np.void]
 
+_LONGEST_SECONDS = 1e9
 _BLOCK_ROWS = 4096
 _GAP_SECONDS = 3.0  # a row this much later than it was due follows a gap
 
@@ -40,10 +41,18 @@ def read_rows(folder: Path, name: str) -> Rows:
 
 
 def in_order(rows: Rows) -> Rows:
-    """Without the rows that go back in time: a machine that crashes can leave blocks of zeros in a file."""
-    times = np.nan_to_num(rows[table.TIME], nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
-    good = times > np.maximum.accumulate(np.concatenate([[-np.inf], times[:-1]]))
-    return rows if good.all() else rows[good]
+    """The rows that can be believed.
+
+    A machine that crashes can leave blocks of zeros in a file, which are passed over. Any other time that is out of
+    order means damage, which may have begun in the row before: the table ends there.
+    """
+    times = rows[table.TIME]
+    if (zeros := np.flatnonzero(times[1:] == 0) + 1).size:
+        rows = np.delete(rows, zeros)
+        times = rows[table.TIME]
+    wrong = ~(np.abs(times) < _LONGEST_SECONDS)
+    wrong[1:] |= times[1:] < times[:-1]
+    return rows[: max(0, int(np.argmax(wrong)) - 1)] if wrong.any() else rows
 
 
 def weighted_mean(values: Array, weights: Array) -> float | None:
@@ -156,6 +165,7 @@ def _by_column(rows: Rows, names: list[str], row_of_step: NDArray[np.intp], in_g
     """Turns rows into columns a block at a time: one pass over the file's bytes, not one for each column."""
     if not names:
         return {}
+    ceilings = np.array([[METRICS[name].ceiling] for name in names])
     columns = np.empty((len(names), len(row_of_step)))
     for first in range(0, len(row_of_step), _BLOCK_ROWS):
         steps = slice(first, first + _BLOCK_ROWS)
@@ -165,7 +175,7 @@ def _by_column(rows: Rows, names: list[str], row_of_step: NDArray[np.intp], in_g
             source = rows[wanted]
         for column, name in zip(block, names, strict=True):
             column[:] = source[name]
-        block[np.isinf(block)] = np.nan
+        block[(block < 0) | (block > ceilings)] = np.nan
     columns[:, in_gap] = np.nan
     return dict(zip(names, columns, strict=True))
 

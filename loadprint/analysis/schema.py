@@ -25,8 +25,10 @@ class Resource(TypedDict):
 class GpuProfile(TypedDict):
     index: int
     uuid: str
+    label: str
     name: str | None
     credit: str | None
+    busy_ratio: float | None
     memory_bytes: int | None
     gpu_utilization_ratio: float | None
     peak_gpu_memory_bytes: float | None
@@ -82,6 +84,7 @@ class Figures(TypedDict):
     runtime_seconds: float
     startup_seconds: float | None
     steady_seconds: float | None
+    shutdown_seconds: float | None
     cpu_seconds: float | None
     cpu_cores: float | None
     cpu_limit_cores: float | None

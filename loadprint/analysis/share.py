@@ -29,6 +29,7 @@ class GpuShare:
     samples: Samples
     """With the job's own activity and power in place of the card's."""
     held: Mask
+    presumed_held: Mask
     shared: Mask
     card_busy: Array
     energy_is_measured: bool
@@ -41,13 +42,16 @@ def job_share(rows: Rows, runtime: float, interval: float) -> GpuShare:
     held = processes > 0
     held[1:] |= held[:-1] & (processes[1:] == 0)  # it left during that step
     absent = (processes == 0) & ~held
+    # Through a gap in the samples, the job is where it was last seen.
+    last_seen = np.maximum.accumulate(np.where(np.isnan(processes), 0, np.arange(len(processes))))
+    presumed = held | (processes[last_seen] > 0)
     share = samples.get("gpu_job_share_ratio", 1.0 if "gpu_job_processes" not in columns else np.nan)
     card_busy = np.fmax(*(samples.get(name) for name in _DIVISIBLE))
     shared = (processes > 0) & (others > 0)
     if shared.any():
         share = _smoothed(samples, share, card_busy, shared)
 
-    mixed, stay = ~(share >= _NEARLY_ALONE), samples.widths * held
+    mixed, stay = ~(share >= _NEARLY_ALONE), samples.widths * presumed
     for name in columns.keys() & {*_DIVISIBLE, *_INDIVISIBLE}:
         own = columns[name]
         if name in _DIVISIBLE:
@@ -68,7 +72,7 @@ def job_share(rows: Rows, runtime: float, interval: float) -> GpuShare:
     if "gpu_job_processes" not in columns and "gpu_memory_used_bytes" in columns:
         columns["gpu_job_memory_bytes"] = columns["gpu_memory_used_bytes"]
     measured = counted >= max(_SHORTEST_ENERGY_WINDOW, 0.8 * runtime) and not shared.any()
-    return GpuShare(samples, held, shared, card_busy, measured)
+    return GpuShare(samples, held, presumed, shared, card_busy, measured)
 
 
 def _smoothed(samples: Samples, share: Array, card_busy: Array, shared: Mask) -> Array:

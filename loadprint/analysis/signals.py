@@ -51,7 +51,7 @@ def gpu_signals(gpu: Gpu, share: GpuShare, bins: Array) -> Signals:
     signals = {name: _binned(share.samples, "gpu_" + name, bins) for name in _GPU}
     signals["busy_ratio"] = np.fmax(signals["utilization_ratio"], signals["engine_active_ratio"])
     signals["card_busy_ratio"] = share.samples.binned(share.card_busy, bins)
-    signals["held_ratio"] = share.samples.binned(share.held.astype(np.float64), bins)
+    signals["held_ratio"] = share.samples.binned(share.presumed_held.astype(np.float64), bins)
     traffic = np.fmax(signals["pcie_receive_bytes_per_second"], signals["pcie_transmit_bytes_per_second"])
     signals["pcie_link_ratio"] = traffic / (gpu.pcie_bytes_per_second or np.nan)
     # Utilization counts copies and the engine counter does not. They also differ by their timing alone, so the

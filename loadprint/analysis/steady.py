@@ -15,15 +15,18 @@ _SUSTAINED_BINS = 3
 _LEAST_SHARE = 0.05
 _BLIP_SHARE = 0.02
 _SHUTDOWN_SECONDS = 5.0
+_COARSE_SECONDS = 3.0
 _BUSY_CORES = 0.5
 
 
-def steady_bins(bins: Array, job: Signals, gpus: Sequence[Signals], warm_up_end: float = 0.0) -> slice:
+def steady_bins(bins: Array, interval: float, job: Signals, gpus: Sequence[Signals], warm_up_end: float = 0.0) -> slice:
     """Start-up is the time before the job took a GPU, and then until its work on the GPU set in."""
     held = np.flatnonzero(np.fmax.reduce([gpu["held_ratio"] for gpu in gpus]) > 0)
     if not len(held):
         return slice(0, 0)
     first, end = int(held[0]), int(held[-1]) + 1
+    if interval > _COARSE_SECONDS and end - first < _SUSTAINED_BINS + 2:
+        return slice(0, 0)  # a few long samples cannot tell start-up from work
     first = max(first, min(end - 1, int(np.searchsorted(bins, warm_up_end, "right")) - 1))
     busy = np.nan_to_num(np.fmax.reduce([gpu["busy_ratio"] for gpu in gpus]))[first:end]
     # The bins in which the job took the GPU and left it are partly start-up and shut-down.

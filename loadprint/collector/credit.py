@@ -55,6 +55,7 @@ class Credit:
         self._others_before = 0
         self._unlisted_for = _PERSISTENT - 1  # what is there at the first sample is not in mid-change
         self._foreign_for = 0
+        self._has_cuda = False
         self._share: tuple[float, float] | None = None
         self._latest_share: float | None = None
         self.pids: frozenset[int] = frozenset()
@@ -88,6 +89,11 @@ class Credit:
             return self._by_device(used)
         return self._by_process(device, listed, mine, used, now)
 
+    def _could_be_the_jobs(self) -> bool:
+        if not self._has_cuda and may_be_visible(self._gpu, os.environ.get("CUDA_VISIBLE_DEVICES")):
+            self._has_cuda = any(has_loaded_cuda(member.pid) for member in self._tree.members)
+        return self._has_cuda
+
     def _by_device(self, used: float | None) -> Values:
         """PIDs cannot be matched: the GPU is the job's if it filled up after the job loaded CUDA."""
         if used is None or self._emptiest is None:
@@ -95,11 +101,12 @@ class Credit:
             return {}
         grown = used - self._emptiest
         if self._gpu.credit is None and grown > _CONTEXT_BYTES:
-            mask = os.environ.get("CUDA_VISIBLE_DEVICES")
-            if may_be_visible(self._gpu, mask) and any(has_loaded_cuda(m.pid) for m in self._tree.members):
+            if self._could_be_the_jobs():
                 self._gpu.credit = "device"
             else:
                 self.saw_newcomer = True
+        if self._gpu.credit is None and used > _BOOKKEEPING_BYTES:  # it was full before we first looked
+            self.blind |= self._could_be_the_jobs()
         if self._gpu.credit is None or grown <= _CONTEXT_BYTES:
             return {"gpu_job_processes": 0, "gpu_job_memory_bytes": 0, "gpu_job_share_ratio": 1}
         if self._gpu.memory_kind == "allocated" and self._emptiest > _BOOKKEEPING_BYTES:
@@ -118,7 +125,10 @@ class Credit:
         if self._first is None:
             self._first = strangers
         self.saw_newcomer |= not strangers <= self._first
-        others = len(strangers) + self._has_hidden_neighbour(listed, used)
+        unlisted = self._has_unlisted_memory(listed, used)
+        if unlisted and self._gpu.credit is None and self._emptiest is not None and self._emptiest < _BOOKKEEPING_BYTES:
+            self.blind |= self._could_be_the_jobs()
+        others = len(strangers) + (unlisted and self._users.contained)
         crowded, self._others_before = others or self._others_before, others
         values: Values = {"gpu_job_processes": len(mine), "gpu_other_processes": others}
 
@@ -141,10 +151,10 @@ class Credit:
         self._users.begin_window()
         return values if self._latest_share is None else values | {"gpu_job_share_ratio": self._latest_share}
 
-    def _has_hidden_neighbour(self, listed: Mapping[int, nvml.Process], used: float | None) -> bool:
+    def _has_unlisted_memory(self, listed: Mapping[int, nvml.Process], used: float | None) -> bool:
         """The driver leaves other containers' processes out of the list, but not their memory."""
         sizes = [entry.memory for entry in listed.values()]
-        if not self._users.contained or used is None or None in sizes or self._gpu.memory_kind != "allocated":
+        if used is None or None in sizes or self._gpu.memory_kind != "allocated":
             return False
         unlisted = used - sum(size or 0 for size in sizes) > _BOOKKEEPING_BYTES
         self._unlisted_for = self._unlisted_for + 1 if unlisted else 0

@@ -1,13 +1,14 @@
 """The recorder's end of `core.marks`: phases and results that the job sends."""
 
 import json
-import math
 import os
+import time
+from collections import Counter
 from contextlib import suppress
 from typing import Any
 
 from loadprint.collector.folder import RunFolder
-from loadprint.core import table
+from loadprint.core import process, table
 
 MOST_PHASES = 200
 _MOST_RESULTS = 200
@@ -20,6 +21,7 @@ class Inbox:
         self._folder = folder
         self._origin = origin
         self._numbers: dict[str, int] = {}
+        self._open: Counter[tuple[int, int]] = Counter()
         self._unfinished = b""
 
     def drain(self) -> None:
@@ -55,5 +57,26 @@ class Inbox:
             self._numbers[name] = len(self._numbers)
             with self._folder.changing() as run:
                 run.phases.append(name)
-        step = math.copysign(1, message["step"])
-        return {table.TIME: message["time"] - self._origin, "phase": self._numbers[name], "step": step}
+        key, step = (int(message["pid"]), self._numbers[name]), 1 if message["step"] > 0 else -1
+        if step < 0 and key not in self._open:  # a forked child leaves its parent's phase
+            return None
+        self._open[key] += step
+        if not self._open[key]:
+            del self._open[key]
+        return self._row(message["time"], key[1], step)
+
+    def _row(self, moment: float, phase: int, step: int) -> dict[str, float]:
+        return {table.TIME: moment - self._origin, "phase": phase, "step": step}
+
+    @property
+    def has_open_phases(self) -> bool:
+        return bool(self._open)
+
+    def close_abandoned(self) -> None:
+        """End the phases of processes that died inside them, as a pool's workers do."""
+        dead = {pid for pid in {pid for pid, _ in self._open} if not ((stat := process.stat(pid)) and stat.alive)}
+        if dead:
+            self.drain()  # their last marks
+            abandoned = [key for key in self._open.elements() if key[0] in dead]
+            self._open -= Counter(abandoned)
+            self._folder.append(table.PHASES, *(self._row(time.monotonic(), phase, -1) for _, phase in abandoned))

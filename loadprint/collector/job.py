@@ -48,6 +48,8 @@ class JobSource:
         self._tree.refresh()
         members, total = self._tree.members, self._tree.total
         values = {name: value for name, value in zip(TOTALS, total, strict=True) if name not in self.missing}
+        if not members:  # the job has ended, and only its totals still mean anything
+            return values
         values["job_processes"] = len(members)
         values["job_io_wait_ratio"] = self.io_wait.read(members)
         if (memory := self._memory.read(members, now)) is not None:
@@ -57,9 +59,8 @@ class JobSource:
         seconds, cpu_seconds = (now - before[0], total.cpu_seconds - before[1]) if before else (0.0, 0.0)
         ran, queued = self._spent(members)
         active = sorted((pid for pid in ran if ran[pid] > 0), key=ran.__getitem__, reverse=True)
-        if members:
-            cores = cpu_seconds / seconds if seconds >= _SHORTEST_WINDOW else 0.0
-            values |= self._read_limits(active or [members[-1].pid], now, seconds, cores)
+        cores = cpu_seconds / seconds if seconds >= _SHORTEST_WINDOW else 0.0
+        values |= self._read_limits(active or [members[-1].pid], now, seconds, cores)
         if seconds >= _SHORTEST_WINDOW:
             holders = self._gpu_pids()
             busy = {pid: ran[pid] + queued[pid] for pid in active}

@@ -34,7 +34,6 @@ from loadprint.core.table import TIME
 DEFAULT_INTERVAL = 1.0
 _EARLY_INTERVAL, _EARLY_SECONDS = 0.25, 20.0  # by default, so that a short job has enough samples
 _IO_LOOK_SECONDS = 0.1
-_LONGEST_GPU_INTERVAL = 10.0  # the driver keeps about 14 s of utilization samples
 _PATIENCE = 0.4
 _MARKS_PAUSE = 0.05
 
@@ -102,7 +101,8 @@ class Recorder:
         """Take marks and orders until the job ends, or its owner dies without a word."""
         unread = b""
         while os.getppid() == self._orders.root:  # forked children may keep a dead owner's pipe open
-            ready = select.select([0, self._orders.marks], [], [], 1.0)[0]
+            ready = select.select([0, self._orders.marks], [], [], 0.25 if inbox.has_open_phases else 1.0)[0]
+            inbox.close_abandoned()
             if self._orders.marks in ready:
                 inbox.drain()
                 ready = select.select([0], [], [], _MARKS_PAUSE)[0]  # let a fast loop's marks gather
@@ -141,7 +141,7 @@ class Recorder:
         if not self._recording:
             return 0.02
         self._folder.append(name, {TIME: now - self._origin} | values)
-        return min(self._interval(now), _LONGEST_GPU_INTERVAL) if name.startswith("gpu") else self._interval(now)
+        return self._interval(now)
 
     def _sample_job(self, now: float, last: bool) -> float:
         if last or now >= self._job_due - _IO_LOOK_SECONDS / 10:

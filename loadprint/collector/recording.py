@@ -37,9 +37,13 @@ class Options:
     def __post_init__(self) -> None:
         if self.workload is not None:
             checked_name(self.workload, "workload")
-        if self.interval is not None and not SHORTEST_INTERVAL <= self.interval <= LONGEST_INTERVAL:
+        if self.id is not None and not self.id.isalnum():
+            raise LoadprintError(f"{self.id!r} is not a run id")
+        if self.interval is not None and not (
+            isinstance(self.interval, int | float) and SHORTEST_INTERVAL <= self.interval <= LONGEST_INTERVAL
+        ):
             raise LoadprintError(
-                f"the interval must be {SHORTEST_INTERVAL:g} to {LONGEST_INTERVAL:g} seconds, not {self.interval:g}"
+                f"the interval must be {SHORTEST_INTERVAL:g} to {LONGEST_INTERVAL:g} seconds, not {self.interval!r}"
             )
         for name in self.gpus:
             if not (name == "all" or name.isdigit() or name.startswith(("GPU-", "MIG-"))):

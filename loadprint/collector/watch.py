@@ -18,6 +18,8 @@ Keep = Callable[[str, float, Values], float]
 """Stores a table's sample, taken at a monotonic time. Returns the seconds until the next is due."""
 
 _FIRST_RETRY, _LAST_RETRY = 1.0, 10.0
+_LONGEST_INTERVAL = 10.0  # the driver keeps about 14 s of utilization samples
+_LONGEST_LOOK = 1.0  # whatever the interval, the job must not come and go unseen
 _STALE_SECONDS = 5.0  # a sample that took longer has no one moment that it belongs to
 
 
@@ -72,9 +74,12 @@ class GpuWatch:
         folder = self._folder
         if not self.settled or any(card.credit.blind or card.failed for card in self._cards):
             folder.run.all_gpus_seen = False
+        if not folder.run.gpus and any(card.credit.blind for card in self._cards):
+            folder.note("The driver does not say whose work is on the GPU. If it is this job's, record with --gpus.")
         if self.settled:
             for name in self._chosen:
                 if not any(is_named(gpu, name) for gpu in folder.run.gpus):
+                    folder.run.all_gpus_seen = False
                     folder.note(f"No GPU here matches --gpus {name}.")
         if not folder.run.gpus and (busy := [card for card in self._cards if card.credit.saw_newcomer]):
             indexes = ",".join(sorted({str(card.gpu.index) for card in busy}))
@@ -122,8 +127,9 @@ class _Card:
             if self.gpu.credit:
                 values |= source.activity.read(now)
         except UnavailableError as error:
+            if self._source:
+                self._folder.note(f"GPU {self.gpu.index} could not be read for some of the run: {error}.")
             self._source, self.failed = None, True
-            self._folder.note(f"GPU {self.gpu.index} could not be read for some of the run: {error}.")
             return 2 * _FIRST_RETRY
         if self.gpu.credit:
             if not self._listed:
@@ -134,7 +140,7 @@ class _Card:
         if time.monotonic() - now > _STALE_SECONDS:
             self._folder.note(f"The driver stalled on GPU {self.gpu.index}, so its samples have a gap.")
             return 0.0
-        return self._keep(self.gpu.table, now, values)
+        return min(self._keep(self.gpu.table, now, values), _LONGEST_INTERVAL if self.gpu.credit else _LONGEST_LOOK)
 
     def _reopen(self) -> GpuSource:
         nvml.start()

@@ -98,6 +98,12 @@ def _take_default_action(number: int) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.pthread_sigmask(signal.SIG_UNBLOCK, [number]))
 
 
+def _has_the_terminal() -> bool:
+    """Whether a shell with job control runs us in the foreground."""
+    fields = process.read("/proc/self/stat").rpartition(b")")[2].split()
+    return bool(fields) and int(fields[5]) == os.getpid()
+
+
 def _children() -> set[int]:
     return {int(pid) for pid in process.read(f"/proc/self/task/{os.getpid()}/children").split()}
 
@@ -187,7 +193,10 @@ class _Waiter:
                 return self._returncode
             if self._job_stopped and self._asked_to_stop:
                 # The shell knows only us, so after Ctrl-Z we stop as well. SIGCONT then comes round as usual.
-                number, self._asked_to_stop = self._asked_to_stop, None
+                number, self._asked_to_stop, self._job_stopped = self._asked_to_stop, None, False
+                if number in signal.sigpending():  # Ctrl-Z stopped the job before we had looked
+                    self._pass_on([])
+                    self._asked_to_stop = None
                 _take_default_action(number)
             first = signal.sigwaitinfo(_SIGNALS)
             if first.si_signo != signal.SIGCHLD:
@@ -220,6 +229,8 @@ class _Waiter:
         if os.WIFSTOPPED(status) or os.WIFCONTINUED(status):
             if pid == self._job:
                 self._job_stopped = os.WIFSTOPPED(status)
+                if self._job_stopped and _has_the_terminal():  # it stopped itself, and a shell waits for us
+                    self._asked_to_stop = self._asked_to_stop or signal.SIGTSTP
         elif pid in self._witness.pids:
             self._witness.pids.remove(pid)
         elif pid != self._recording.pid:

@@ -4,20 +4,25 @@ They travel as lines of JSON through a pipe that any process of the job can open
 waits: if the recorder is gone or has fallen a whole pipe behind, the mark is lost and the job goes on.
 """
 
+import inspect
 import json
 import os
 import select
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 from loadprint.core.command import checked_name
+from loadprint.core.errors import LoadprintError
 
 VARIABLE = "LOADPRINT_MARKS"
 WARM_UP = "warm-up"
 """A phase of this name counts as start-up."""
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def address_of(descriptor: int) -> str:
@@ -51,25 +56,51 @@ def wait_for_gpu() -> None:
 
 
 @contextmanager
-def phase(name: str, *, sync: bool = True) -> Iterator[None]:
-    """Name a stretch of the job, such as `eval`. Does nothing when the job is not being recorded.
-
-    With `sync`, PyTorch's queued GPU work is awaited at both edges.
-    """
-    checked_name(name, "phase")
+def _inside(name: str, sync: bool) -> Iterator[None]:
     addresses = os.environ.get(VARIABLE, "").split()
     if not addresses:
         yield
         return
     if sync:
         wait_for_gpu()
-    _send(addresses, {"phase": name, "step": 1, "time": time.monotonic()})
+    _send(addresses, {"phase": name, "step": 1, "time": time.monotonic(), "pid": os.getpid()})
     try:
         yield
         if sync:
             wait_for_gpu()
     finally:
-        _send(addresses, {"phase": name, "step": -1, "time": time.monotonic()})
+        _send(addresses, {"phase": name, "step": -1, "time": time.monotonic(), "pid": os.getpid()})
+
+
+class phase:
+    """Name a stretch of the job, such as `eval`: a `with` block, or a function. Does nothing when not recorded.
+
+    With `sync`, PyTorch's queued GPU work is awaited at both edges.
+    """
+
+    def __init__(self, name: str, *, sync: bool = True) -> None:
+        self._name, self._sync = checked_name(name, "phase"), sync
+        self._entered: list[AbstractContextManager[None]] = []
+
+    def __enter__(self) -> None:
+        block = _inside(self._name, self._sync)
+        block.__enter__()
+        self._entered.append(block)
+
+    def __exit__(self, *failure: Any) -> None:
+        self._entered.pop().__exit__(*failure)
+
+    def __call__(self, function: _Function) -> _Function:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise LoadprintError("a generator returns before it has run: use `with loadprint.phase(...)` inside it")
+
+        async def awaited(*arguments: Any, **options: Any) -> Any:
+            with _inside(self._name, self._sync):
+                return await function(*arguments, **options)
+
+        if inspect.iscoroutinefunction(function):
+            return cast(_Function, wraps(function)(awaited))
+        return _inside(self._name, self._sync)(function)
 
 
 def send_results(results: dict[str, Any]) -> None:

@@ -41,8 +41,12 @@ class Metric:
     def rate_unit(self) -> str:
         return _RATE_UNITS[self.unit] if self.kind == "counter" else self.unit
 
+    @property
+    def ceiling(self) -> float:
+        return _CEILINGS.get(self.unit, _COUNTER_CEILING if self.kind == "counter" else _GAUGE_CEILING)
+
     def plausible(self, value: float) -> bool:
-        return 0 <= value <= _CEILINGS.get(self.unit, _COUNTER_CEILING if self.kind == "counter" else _GAUGE_CEILING)
+        return 0 <= value <= self.ceiling
 
 
 _ROWS: list[tuple[str, str, Kind, str, str]] = [
@@ -135,7 +139,7 @@ _AGENT_ROWS: list[tuple[str, str, Kind, str, str] | tuple[str, str, Kind, str, s
      "Time that the activity and traffic counters cover. Their increase over its increase is the exact mean."),
     ("gpu_memory_capacity_bytes", "bytes", "gauge", "Memory capacity", "All the GPU's memory, with the reserve."),
     ("gpu_peak_memory_used_bytes", "bytes", "gauge", "Peak memory in use",
-     "The most GPU memory in use during the last 90 s. Reading it does not reset it."),
+     "The most GPU memory in use during the last 90 s, or since the slowest scraper came. Reading it resets nothing."),
     ("gpu_processes", "count", "gauge", "Processes", "Processes, or vGPU guests, that hold the GPU."),
     ("gpu_power_limit_watts", "watts", "gauge", "Power limit", "The power limit in force."),
     ("gpu_memory_temperature_celsius", "celsius", "gauge", "Memory temperature", "Temperature of GPU memory."),
@@ -168,7 +172,7 @@ _AGENT_ROWS: list[tuple[str, str, Kind, str, str] | tuple[str, str, Kind, str, s
     ("tenant_gpu_held_seconds_total", "seconds", "counter", "Time held",
      "Time for which the tenant held this GPU, split evenly with whoever held it too."),
     ("tenant_gpu_memory_bytes", "bytes", "gauge", "GPU memory", "Memory that the tenant holds on this GPU."),
-    ("tenant_gpu_peak_memory_bytes", "bytes", "gauge", "Peak GPU memory", "The most that it held in the last 90 s."),
+    ("tenant_gpu_peak_memory_bytes", "bytes", "gauge", "Peak GPU memory", "The most that it held in that time."),
     ("tenant_gpu_energy_joules_total", "joules", "counter", "Energy",
      "This GPU's energy, apportioned by use, and evenly among its holders while it is idle. An estimate."),
     ("tenant_cpu_seconds_total", "seconds", "counter", "CPU cores",

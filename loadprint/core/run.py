@@ -49,6 +49,10 @@ class Gpu:
     """Why it counts as the job's: its PIDs were on it, it filled while they could not be matched, or the user said."""
 
     @property
+    def label(self) -> str:
+        return f"GPU {self.index}" + (f" {self.uuid[:12]}" if self.parent_uuid else "")
+
+    @property
     def table(self) -> str:
         return "gpu-" + self.uuid.replace("/", "_")
 
@@ -122,6 +126,7 @@ def _parse(folder: Path) -> Run:
             raise DamagedRunError(f"run {folder.name} has format {data['format']}: upgrade loadprint to read it")
         run = Run(**{**data, "host": Host(**data["host"]), "gpus": [Gpu(**gpu) for gpu in data["gpus"]]})
         run.id, run.workload, run.started = folder.name, str(run.workload), float(run.started)
+        run.command, run.notes, run.phases = (list(map(str, texts)) for texts in (run.command, run.notes, run.phases))
     except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
         raise DamagedRunError(f"run {folder.name} is damaged: cannot read {folder / INFO_FILE}: {error}") from error
     return run

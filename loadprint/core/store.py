@@ -16,6 +16,8 @@ class Stored(NamedTuple):
 
 
 def store_path(chosen: str | os.PathLike[str] | None = None) -> Path:
+    if not isinstance(chosen, str | os.PathLike | None):
+        raise LoadprintError(f"the store must be a path, not {chosen!r}")
     data_home = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
     path = chosen or os.environ.get("LOADPRINT_STORE") or f"{data_home}/loadprint"
     return Path(os.path.abspath(os.path.expanduser(path)))

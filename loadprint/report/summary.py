@@ -67,12 +67,14 @@ def _verdict(profile: Profile) -> Facts:
 def _totals(profile: Profile) -> Iterator[Line]:
     if (startup := profile["startup_seconds"]) is not None:
         parts = [f"start-up {duration(startup)}", f"steady state {show(profile['steady_seconds'], 'seconds')}"]
+        if (after := profile["shutdown_seconds"] or 0) > 5:
+            parts.append(f"then {duration(after)} off the GPU")
         if (idle := profile["idle_gpu_seconds"]) is not None:
-            parts.append(f"GPU idle {duration(idle)}")
+            parts.append(f"GPU idle {duration(idle)}" + (" in all" if len(profile["gpus"]) > 1 else ""))
         throttled = {c for card in profile["gpus"] for c, s in card["throttled_seconds_by_cause"].items() if s}
         if seconds := profile["throttled_seconds"]:
             parts.append(f"throttled {duration(seconds)} ({', '.join(sorted(throttled))})")
-        yield "Time", ", ".join(parts) + (" (summed over GPUs)" if len(profile["gpus"]) > 1 else "")
+        yield "Time", ", ".join(parts)
 
     host = f"host {show(profile['peak_memory_bytes'], 'bytes')}"
     host += f" of {size(limit)}" if (limit := profile["memory_limit_bytes"]) else ""
@@ -85,7 +87,7 @@ def _totals(profile: Profile) -> Iterator[Line]:
     cpu = f"{show(profile['cpu_seconds'], 'seconds')} of CPU time"
     if (per_gpu := profile["cpu_cores_per_gpu"]) is not None:
         cpu += f", {per_gpu:.2f} cores per GPU"
-    if (ratio := profile["gpu_cpu_ratio"]) is not None:
+    if (ratio := profile["gpu_cpu_ratio"]) is not None and (per_gpu or 0) >= 0.01:
         cpu += f", GPU/CPU ratio {ratio:.1f}"
     yield "CPU", cpu
     if profile["gpus"]:
@@ -124,7 +126,7 @@ def _gpu_table(profile: Profile) -> Table:
     steady = {(r["gpu_uuid"], r["metric"]): r["steady_mean"] for r in profile["resources"]}
     rows = [
         [
-            f"GPU {card['index']}",
+            card["label"],
             _cell(card["gpu_utilization_ratio"], "ratio"),
             *(_cell(steady.get((card["uuid"], name)), "ratio") for name in _HEADLINE_METRICS[:4]),
             _cell(card["peak_gpu_memory_bytes"], "bytes"),
@@ -176,7 +178,7 @@ def summary(profile: Profile) -> list[Block]:
 def report(profile: Profile) -> list[Block]:
     blocks: list[Block] = [_title(profile), _verdict(profile), Facts([*_totals(profile), *_caveats(profile, True)])]
     blocks += _phase_table(profile, None)
-    groups = [(f"GPU {card['index']}", card["uuid"], "gpu") for card in profile["gpus"]]
+    groups = [(card["label"], card["uuid"], "gpu") for card in profile["gpus"]]
     for heading, uuid, source in [*groups, ("Job", None, "job"), ("Host", None, "host")]:
         if rows := [r for r in profile["resources"] if r["gpu_uuid"] == uuid and r["metric"].startswith(source)]:
             blocks.append(_resources(heading, rows, bool(profile["gpus"]), True))
@@ -192,7 +194,7 @@ def _provenance(profile: Profile) -> Iterator[Line]:
     parts = [host["cpu_model"], cpus, show(host["memory_bytes"], "bytes")]
     yield "Host", f"{profile['host']}: {', '.join(filter(None, parts))}"
     for card in profile["gpus"]:
-        yield f"GPU {card['index']}", f"{card['name'] or UNKNOWN}, {card['uuid']}"
+        yield card["label"], f"{card['name'] or UNKNOWN}, {card['uuid']}"
     yield "Versions", ", ".join(f"{name} {version}" for name, version in profile["versions"].items())
 
 

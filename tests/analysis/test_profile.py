@@ -1,6 +1,10 @@
+import random
+
 import pytest
 
-from tests.synthetic import GIB, matmul, profile, stage
+from loadprint.analysis.profile import make_profile
+from loadprint.core.run import read_run
+from tests.synthetic import GIB, matmul, profile, stage, write
 
 IMPORTS = stage(60, held=False)
 
@@ -57,7 +61,7 @@ def test_kernels_of_several_kinds_are_gpu_busy(store):
 def test_a_gpu_that_is_only_held_does_not_vote(store):
     result = profile(store, [matmul(30)], [stage(30)], [stage(30)])
     assert (result["bottleneck"], result["request"]["gpus"]) == ("gpu-compute", 1)
-    assert "held GPU 1, 2" in result["advice"][-1]
+    assert "held GPU 1, GPU 2" in result["advice"][-1]
     assert result["gpu_utilization_ratio"] == pytest.approx(1 / 3)
 
 
@@ -80,3 +84,18 @@ def test_a_starved_gpu_asks_for_more_cores(store):
     result = profile(store, [stage(30, util=0.5, sm=0.45, cores=4.6, helper=4)])
     assert result["bottleneck"] == "cpu" and "num_workers" in result["advice"][0]
     assert result["request"]["cpus"] == 10
+
+
+def test_a_gpu_that_falls_silent_gets_no_verdict_from_its_first_seconds(store):
+    folder = write(store, [stage(10, cores=0), matmul(40)])
+    path = folder / "gpu-GPU-0.samples"
+    path.write_bytes(path.read_bytes()[:2000] + random.Random(0).randbytes(4000))
+    result = make_profile(folder, read_run(folder))
+    assert result["bottleneck"] is result["gpu_utilization_ratio"] is result["idle_gpu_seconds"] is None
+    assert result["request"] is None and "no samples" in result["notes"][0]
+
+
+def test_time_after_the_gpu_is_released_is_accounted_for(store):
+    result = profile(store, [matmul(20), stage(80, held=False)])
+    assert (result["bottleneck"], result["shutdown_seconds"]) == ("gpu-compute", 80)
+    assert "80% of the run, used no GPU" in result["advice"][-1]

@@ -191,7 +191,21 @@ def test_work_outside_the_tree_is_pointed_out_and_can_be_claimed(driver, start):
         profile = record(["sleep", "2"], *option)
         assert [(gpu["index"], gpu["credit"]) for gpu in profile["gpus"]] == [(1, credit)]
         assert profile["bottleneck"] == "gpu-compute"
-    assert "No GPU here matches --gpus 7" in record(["true"], "--gpus", "7")["notes"][0]
+    profile = record(["true"], "--gpus", "7")
+    assert "No GPU here matches --gpus 7" in profile["notes"][0] and profile["bottleneck"] is None
+
+
+@pytest.mark.parametrize(("errors", "user"), [({"DeviceGetComputeRunningProcesses_v3": 4}, {}), ({}, {"after": 0.7})])
+def test_a_job_that_cannot_be_seen_is_not_called_cpu_only(driver, errors, user):
+    taken = [{"pid": 1, "memory": 900}] if errors else []
+    driver.set({"errors": errors, "processes": taken}, absent=["DeviceGetComputeRunningProcesses_v2"])
+    profile = record(gpu_job(2.5, cuda=True, hidden=True, memory=0 if errors else 900, **user))
+    assert profile["bottleneck"] is None and "--gpus" in profile["notes"][0]
+
+
+def test_a_long_interval_neither_misses_the_gpu_nor_guesses_a_verdict(driver):
+    profile = record(gpu_job(2, after=0.7, **BUSY), "--interval", 30)
+    assert (len(profile["gpus"]), profile["bottleneck"]) == (1, None)
 
 
 def test_a_driver_mismatch_is_explained_and_retried(driver, start):
@@ -209,7 +223,7 @@ def test_a_driver_mismatch_is_explained_and_retried(driver, start):
 
 def test_a_lost_gpu_spoils_no_other_and_comes_back(driver, start):
     driver.set({}, {}, {"errors": {"*": 15}})
-    ranks = " & ".join(shlex.join(gpu_job(9, gpu=index, **BUSY)) for index in (0, 1))
+    ranks = " & ".join(shlex.join(gpu_job(16, gpu=index, **BUSY)) for index in (0, 1))
     wrapper = start([*LOADPRINT, "run", "-q", "--", "sh", "-c", ranks])
     eventually(lambda: profiles() and len(profiles()[0]["gpus"]) == 2)
     driver.set({"errors": {"*": 15}}, {}, {"errors": {"*": 15}})
@@ -219,7 +233,7 @@ def test_a_lost_gpu_spoils_no_other_and_comes_back(driver, start):
     [profile] = profiles()
     lost, healthy = profile["gpus"]
     assert healthy["gpu_utilization_ratio"] > 0.9
-    assert lost["gpu_utilization_ratio"] > 0.8 and 2 < lost["held_seconds"] < 7  # the gap is not idleness
+    assert lost["gpu_utilization_ratio"] > 0.8 and lost["idle_seconds"] is None  # the gap is not idleness
     assert any("GPU 0" in note and "off the bus" in note for note in profile["notes"])
 
 

@@ -115,6 +115,14 @@ def test_the_terminal_and_job_control_are_the_jobs(terminal, tmp_path):
     terminal.expect("status=130")
 
 
+def test_a_job_that_stops_itself_gives_the_terminal_back(terminal):
+    terminal.sendline(shlex.join([*RUN, "sh", "-c", "kill -STOP $$; echo re''sumed"]))
+    terminal.expect("Stopped", timeout=10)
+    terminal.sendline("fg")
+    terminal.expect("resumed")
+    terminal.expect("Bottleneck")
+
+
 def test_ctrl_c_reaches_a_job_that_left_the_process_group(terminal):
     terminal.sendline(shlex.join([*RUN, program("timeout"), "100", "sh", "-c", "echo be''gun; sleep 100"]))
     terminal.expect("begun")

@@ -13,6 +13,9 @@ LEAKS = [
     "'https://blob/x?sv=1&sig={}'", "-H 'Authorization: Bearer {}'", "-H 'X-Api-Key: {}'", "curl -u me:{} host",
     "--config '{{\"api_key\": \"{}\", \"lr\": 1}}'", "--password 'two {}'", "--password='two {}'",
     "docker login -u me -p {}", "wandb login {}", "hf_{}abcdefghijklmnopqrstuvwxyzabcd", "--secret -{}",
+    "wandb login --relogin {}", "mysql -u me -p{}", "redis-cli -h db -a {}", "curl -ume:{}", "--dbpass {}", "PGPASS={}",
+    "--api-keys {}", "--access-tokens {}", "--api-key first {}", "-H 'Cookie: a=x; b={}'", "postgresql://u:a/{}@h",
+    "-H 'Authorization: Basic {}'",
 ]  # fmt: skip
 
 
@@ -26,6 +29,8 @@ def test_secrets_are_masked_as_arguments_and_inside_shell_text(template, secret)
 
 def test_ordinary_arguments_stay():
     line = "python -u a.py --max-tokens 512 --tokenizer gpt2 --bypass 1 --no-auth --lr 3 http://host:80/a@b -p 22 key 5"
+    line += " --eos_token x --sort-key loss --monkey 3 explain basic algebra"
+    assert masked(["sh", "-c", line])[2] == line
     assert masked(line.split()) == line.split()
 
 
@@ -37,7 +42,8 @@ def test_huge_command_lines_are_cut():
 @pytest.mark.parametrize(
     ("line", "name"),
     [("python -u src/train.py --config a.py", "train"), ("python3 -m pkg.serve", "pkg.serve"), ("./lmp -in x", "lmp"),
-     ("python -m torch.distributed.run --nproc 8 fit.py", "fit"), ("sh -c 'python a.py'", "sh")],
+     ("python -m torch.distributed.run --nproc 8 fit.py", "fit"), ("sh -c 'python a.py'", "sh"),
+     ("srun -c 4 python train.py", "train"), ("torchrun -m pkg.train", "pkg.train"), ("uv run python -m a.b", "a.b")],
 )  # fmt: skip
 def test_workload_names(line, name):
     assert workload_name(shlex.split(line)) == name
