@@ -13,10 +13,11 @@ import statistics
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager
 
 import psutil
 import torch
-from common import LOADPRINT
+from common import LOADPRINT, agent
 from jobs import JOBS
 
 
@@ -29,9 +30,8 @@ def speed(step, seconds):
     return steps / (time.perf_counter() - began)
 
 
-def compare(step, monitor, seconds, window):
+def compare(step, sampler, seconds, window):
     """The mean slowdown, and half the width of its 95% interval."""
-    sampler = max(psutil.Process(monitor.pid).children(), key=psutil.Process.num_threads)
     order, slowdowns = random.Random(0), []
     for _ in range(round(seconds / window / 2)):
         speeds = {}
@@ -39,8 +39,20 @@ def compare(step, monitor, seconds, window):
             sampler.send_signal(state)
             speeds[state] = speed(step, window)
         slowdowns.append(1 - speeds[signal.SIGCONT] / speeds[signal.SIGSTOP])
-    sampler.resume()
+    sampler.send_signal(signal.SIGCONT)
     return statistics.mean(slowdowns), 1.96 * statistics.stdev(slowdowns) / len(slowdowns) ** 0.5
+
+
+@contextmanager
+def recorder():
+    # The fastest rate that the defaults use, four times that of a long run.
+    options = ["--store", tempfile.mkdtemp(), "--quiet", "--interval", "0.25", "--pid", str(os.getpid())]
+    with subprocess.Popen([*LOADPRINT, "run", *options, "--", "sleep", "inf"]) as wrapper:
+        try:
+            time.sleep(1.5)
+            yield max(psutil.Process(wrapper.pid).children(), key=psutil.Process.num_threads)
+        finally:
+            wrapper.terminate()
 
 
 def main():
@@ -51,16 +63,11 @@ def main():
     arguments = parser.parse_args()
     for name in arguments.names:
         step = JOBS[name][1](torch)
-        speed(step, 1)
-        # The fastest rate that the defaults use, four times that of a long run.
-        options = ["--store", tempfile.mkdtemp(), "--quiet", "--interval", "0.25", "--pid", str(os.getpid())]
-        with subprocess.Popen([*LOADPRINT, "run", *options, "--", "sleep", "inf"]) as monitor:
-            try:
-                speed(step, 2)
-                mean, margin = compare(step, monitor, arguments.seconds, arguments.window)
-            finally:
-                monitor.terminate()
-        print(f"{name}: slowed by {mean:+.2%} (95% interval: plus or minus {margin:.2%})", flush=True)
+        for label, monitor in (("run", recorder()), ("agent", agent(19840))):
+            with monitor as process:
+                speed(step, 1)
+                mean, margin = compare(step, process, arguments.seconds, arguments.window)
+            print(f"{name} under {label}: slowed by {mean:+.2%} (95% interval: {margin:.2%} either way)", flush=True)
 
 
 if __name__ == "__main__":

@@ -49,6 +49,18 @@ class Post:
 class Board:
     def __init__(self) -> None:
         self.posts: dict[str, Post] = {}
+        self._slowest = (0.0, 0.0)
+
+    def scraped_after(self, seconds: float) -> None:
+        """One client has come back after so long."""
+        if seconds >= self.scrape_seconds:
+            self._slowest = (seconds, time.monotonic() + 3 * seconds)
+
+    @property
+    def scrape_seconds(self) -> float:
+        """The interval of the slowest scraper. What happens between scrapes must be kept that long."""
+        seconds, until = self._slowest
+        return seconds if time.monotonic() < until else 0.0
 
     def post(self, source: str, post: Post, next_in: float) -> None:
         post.duration = post.duration or time.monotonic() - post.began

@@ -62,14 +62,11 @@ class _Connection:
         devices = [card, *([] if self.layout is None else instances_of(card))]
         books = self.history.books = {d.gpu.uuid: self.history.books.get(d.gpu.uuid) or Books() for d in devices}
         kind = VgpuHolders if mode == "vgpu-host" else Holders
-        self.units = [
-            Unit(
-                d,
-                books[d.gpu.uuid],
-                None if d is card and self.layout is not None else kind(d, shared.directory, driver),
-            )
-            for d in devices
-        ]
+        self.units = []
+        for device in devices:
+            is_parent = device is card and self.layout is not None
+            holders = None if is_parent else kind(device, shared.directory, driver)
+            self.units.append(Unit(device, books[device.gpu.uuid], holders, shared.board))
         self.identity = self._identity(shared, mode)
         self._events: nvml.XidEvents | None = None
         try:

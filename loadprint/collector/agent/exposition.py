@@ -17,7 +17,7 @@ _REUSE_SECONDS = 0.2  # so that the cost has a ceiling, however many scrape
 
 class Exposition:
     def __init__(self, board: Board, host: str, dcgm_scheme: dcgm.Scheme | None) -> None:
-        self._board = board
+        self.board = board
         self._host = host
         self._scheme = dcgm_scheme
         self._lock = threading.Lock()
@@ -35,7 +35,7 @@ class Exposition:
 
     def collect(self) -> Iterable[Family]:
         families: dict[str, Family] = {}
-        series = list(self._board.series())
+        series = list(self.board.series())
         for name, labels, value in series:
             if name not in families:
                 metric = EXPORTED[name]

@@ -9,10 +9,11 @@ from loadprint.collector.tenants.directory import UNATTRIBUTED, Tenant
 
 MOST_TENANTS_PER_GPU = 256
 LINGER_SECONDS = 30.0
-"""A departed tenant's counters and peak stay this long, so that a scrape sees their last values."""
+"""A departed tenant's counters and peak stay at least this long, so that a scrape sees their last values."""
 PEAK_SECONDS = 90.0
 """Longer than Prometheus's default scrape interval. No reader resets it, so any number of them agree."""
 IDLE = 0.01
+_SETTLING_SECONDS = 20.0  # until the energy counter has been read again
 
 
 def tenant_labels(tenant: Tenant) -> Labels:
@@ -20,21 +21,22 @@ def tenant_labels(tenant: Tenant) -> Labels:
 
 
 class Peak:
-    """The highest level in the last `PEAK_SECONDS`. A level lasts until the next one is set."""
+    """The highest level in the last `PEAK_SECONDS`, or since the slowest scraper came."""
 
     def __init__(self) -> None:
         self._level: float | None = None
         self._ended: deque[tuple[float, float]] = deque()  # falling levels, each with the time at which it ended
 
     def set(self, level: float, now: float) -> None:
+        """It lasts until the next one is set."""
         if self._level is not None and level < self._level:
             self._ended.append((self._level, now))
         while self._ended and self._ended[-1][0] <= level:
             self._ended.pop()
         self._level = level
 
-    def read(self, now: float) -> float | None:
-        while self._ended and now - self._ended[0][1] > PEAK_SECONDS:
+    def read(self, now: float, scrape_seconds: float) -> float | None:
+        while self._ended and now - self._ended[0][1] > max(PEAK_SECONDS, scrape_seconds + _SETTLING_SECONDS):
             self._ended.popleft()
         return self._ended[0][0] if self._ended else self._level
 
@@ -70,14 +72,14 @@ class Ledger:
         self._accounts: dict[Tenant, _Account] = {}
         self._unlisted = 0
 
-    def hold(self, holdings: Mapping[Tenant, Holding], now: float) -> None:
+    def hold(self, holdings: Mapping[Tenant, Holding], now: float, scrape_seconds: float) -> None:
         """Who holds the GPU at this moment."""
         for tenant, account in list(self._accounts.items()):
             if tenant not in holdings:
                 if account.holding and account.holding.memory is not None:
                     account.peak.set(0, now)
                 account.holding = None
-                if now - account.seen > LINGER_SECONDS:
+                if now - account.seen > max(LINGER_SECONDS, scrape_seconds + _SETTLING_SECONDS):
                     del self._accounts[tenant]
         self._unlisted = 0
         for tenant, holding in holdings.items():
@@ -140,12 +142,12 @@ class Ledger:
     def memory_held(self) -> float:
         return sum(account.holding.memory or 0 for account in self._accounts.values() if account.holding)
 
-    def series(self, labels: Labels, used: float | None, now: float) -> Iterator[Series]:
+    def series(self, labels: Labels, used: float | None, now: float, scrape_seconds: float) -> Iterator[Series]:
         yield Series("agent_unlisted_tenants", labels, self._unlisted)
         for tenant, account in (*self._accounts.items(), (UNATTRIBUTED, self._rest)):
             found = {
                 "tenant_gpu_utilization_ratio": account.ratio,
-                "tenant_gpu_peak_memory_bytes": account.peak.read(now),
+                "tenant_gpu_peak_memory_bytes": account.peak.read(now, scrape_seconds),
             }
             if account.holding:
                 found["tenant_gpu_processes"] = account.holding.processes

@@ -65,7 +65,7 @@ def serve(settings: Settings, say: Callable[[str], None]) -> None:
         cards = [post for post in posts.values() if post.gpus] or [posts[SOURCE]]
         return driver.absent or any(not post.trouble(now) for post in cards)
 
-    server = Server(settings.listen, settings.access, Exposition(board, host, settings.dcgm).body, healthy)
+    server = Server(settings.listen, settings.access, Exposition(board, host, settings.dcgm), healthy)
     sampler.add(SOURCE, driver.step)
     for source in (HostSource(board, settings.interval, host), TenantSource(board, settings.interval, directory)):
         sampler.add(source.name, source.step)

@@ -7,6 +7,7 @@ import socketserver
 import ssl
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,10 +15,11 @@ from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any
 
+from loadprint.collector.agent.exposition import Exposition
 from loadprint.core.errors import LoadprintError
 
 MOST_CONNECTIONS = 128
-_IDLE_SECONDS = 120.0
+_IDLE_SECONDS = 330.0  # Prometheus keeps its connection, and is of no use at intervals over five minutes
 _REQUEST_BYTES = 32 * 1024
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -89,6 +91,7 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = _IDLE_SECONDS
     rbufsize = 0
     disable_nagle_algorithm = True
+    _scraped_at: float | None = None
 
     def setup(self) -> None:
         super().setup()
@@ -106,9 +109,12 @@ class _Handler(BaseHTTPRequestHandler):
             self._reply(401, b"a bearer token is needed\n", {"WWW-Authenticate": "Bearer"})
         elif path == "/metrics":
             self.server.served(self.connection)
+            before, self._scraped_at = self._scraped_at, time.monotonic()
+            if before is not None:
+                self.server.exposition.board.scraped_after(self._scraped_at - before)
             compressed = "gzip" in self.headers.get("Accept-Encoding", "")
             headers = {"Content-Type": _METRICS_TYPE} | ({"Content-Encoding": "gzip"} if compressed else {})
-            self._reply(200, self.server.body(compressed), headers)
+            self._reply(200, self.server.exposition.body(compressed), headers)
         else:
             self._reply(200 if path == "/" else 404, b"loadprint agent: see /metrics and /healthz\n")
 
@@ -131,9 +137,9 @@ class Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 512
 
-    def __init__(self, listen: str, access: Access, body: Callable[[bool], bytes], healthy: Callable[[], bool]) -> None:
+    def __init__(self, listen: str, access: Access, exposition: Exposition, healthy: Callable[[], bool]) -> None:
         self.tls, self.token = access.tls(), access.token()
-        self.body, self.healthy = body, healthy
+        self.exposition, self.healthy = exposition, healthy
         self._lock = threading.Lock()
         self._open: dict[socket.socket, None] = {}  # least recently served first
         address = parse_address(listen)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from loadprint.collector import gpm, nvml
-from loadprint.collector.agent.board import Labels, Series, series_of
+from loadprint.collector.agent.board import Board, Labels, Series, series_of
 from loadprint.collector.agent.health import Health
 from loadprint.collector.agent.holders import Holders
 from loadprint.collector.agent.ledger import IDLE, Ledger, Peak
@@ -40,7 +40,8 @@ class Books:
 class Unit:
     """A partitioned card has no `holders`: its work is done, and counted, on its instances."""
 
-    def __init__(self, device: Device, books: Books, holders: Holders | None) -> None:
+    def __init__(self, device: Device, books: Books, holders: Holders | None, board: Board) -> None:
+        self._board = board
         self.device = device
         self.labels: Labels = {"uuid": device.gpu.uuid, "gpu": str(device.gpu.index)}
         self._books = books
@@ -105,7 +106,7 @@ class Unit:
             except UnavailableError as error:
                 holdings, self._processes = {}, None
                 self._missing["gpu_processes"] = str(error)
-            self._books.ledger.hold(holdings, now)
+            self._books.ledger.hold(holdings, now, self._board.scrape_seconds)
         self._used = used
         if used is not None:
             self._books.peak.set(self._shown_used(used), now)
@@ -153,14 +154,14 @@ class Unit:
             found = {name: v for name, v in found.items() if not name.endswith(("celsius", "hertz", "throttled_ratio"))}
         found |= {
             _USED: used,
-            "gpu_peak_memory_used_bytes": None if used is None else books.peak.read(now),
+            "gpu_peak_memory_used_bytes": None if used is None else books.peak.read(now, self._board.scrape_seconds),
             "gpu_memory_capacity_bytes": gpu.memory_bytes,
             "gpu_pcie_link_capacity_bytes_per_second": gpu.pcie_bytes_per_second,
             "gpu_processes": self._processes,
         }
         values = {name: value for name, value in found.items() if value is not None}
         yield from series_of(values, self.labels)
-        tenants = list(books.ledger.series(self.labels, used, now)) if self._holders else []
+        tenants = list(books.ledger.series(self.labels, used, now, self._board.scrape_seconds)) if self._holders else []
         yield from tenants
 
         present = {name.partition("/")[0] for name in values}
