@@ -18,6 +18,7 @@ COMMANDS = {
     "list": ("listing", "List the recorded runs."),
     "report": ("report", "Show runs in full, or export them."),
     "remove": ("remove", "Delete runs."),
+    "import": ("importing", "Cut a host's or a tenant's time window out of Prometheus, as a run."),
     "agent": ("agent", "Export this host's GPUs and tenants to Prometheus."),
     "bench": ("bench", "Record built-in workloads."),
     "demo": ("demo", "Record a few short workloads on this machine, and show their report."),
