@@ -48,6 +48,7 @@ def serving(command, port, **options):
                     fetch(port)
                     break
                 except OSError:
+                    assert process.poll() is None, f"the exporter ended with status {process.returncode}"
                     time.sleep(0.05)
             yield process
         finally:

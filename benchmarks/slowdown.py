@@ -1,8 +1,8 @@
 """How much does being watched slow a job? Needs a GPU.
 
 Two runs of one job differ by more than the effect sought. So one job runs throughout, and the monitor is frozen
-and thawed (SIGSTOP, SIGCONT) in pairs of windows, in random order. A thawed monitor catches up at once, so each
-window holds at least its share of samples.
+and thawed (SIGSTOP, SIGCONT) in pairs of windows, in random order. A thawed monitor catches up at once, so all its work
+falls into half the time: the figure is about twice the real one.
 """
 
 import argparse
@@ -59,7 +59,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=["tiny_kernels", "resnet50"])
     parser.add_argument("--seconds", type=float, default=40)
-    parser.add_argument("--window", type=float, default=0.25)
+    parser.add_argument("--window", type=float, default=0.05)
     arguments = parser.parse_args()
     for name in arguments.names:
         step = JOBS[name][1](torch)

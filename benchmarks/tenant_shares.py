@@ -60,6 +60,7 @@ def reading(timed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--cases", type=int, default=len(CASES), help="only the first so many")
     arguments = parser.parse_args()
     turn = multiprocessing.Lock()
     duties, timed = ([multiprocessing.Value("d", 0.0) for _ in USERS] for _ in range(2))
@@ -70,7 +71,7 @@ def main():
         while not all(total.value for total in timed):
             assert time.monotonic() < deadline, "the loads did not start"
             time.sleep(0.1)
-        for case, levels in CASES.items():
+        for case, levels in list(CASES.items())[: arguments.cases]:
             for duty, level in zip(duties, levels, strict=True):
                 duty.value = level
             before = reading(timed)

@@ -1,6 +1,6 @@
 """Measuring. Nothing here loads numpy, pandas or torch.
 
-Sources      gpu (with devices, gpm and users, through the gateway nvml),
+Sources      gpu (with devices, gpm and users, through the gateway nvml and its turnstile),
             , job (with census, tree, memory, iowait, cgroup), host, versions
 Sampling     readings (a period and a failure reason for each call), sampler (a thread for each source)
 Recording    recorder (the process that fills a run folder, with watch, credit, folder and inbox),

@@ -1,14 +1,19 @@
 """The one gateway to NVML. It owns the differences between drivers, and turns error codes into three cases."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple
 
 import pynvml
 
 from loadprint.collector.readings import LostError, UnavailableError, UnsupportedError
+from loadprint.collector.turnstile import Turnstile
 
 Handle = Any
+
+# NVML promises to be thread-safe, yet driver 580 crashes in nvmlGpmSampleGet when threads call it together.
+_TURNSTILE = Turnstile(patience=2.0)
+_MOSTLY_ASLEEP = {"DeviceGetPcieThroughput"}  # 20 ms a call, and only on cards without GPM
 
 _NOTHING = (6, 10)  # not found; timed out
 _UNSUPPORTED = {
@@ -63,7 +68,8 @@ def call(name: str, *arguments: object) -> Any:
     if function is None:
         raise UnsupportedError("the installed nvidia-ml-py is too old for it")
     try:
-        return function(*arguments)
+        with nullcontext() if name in _MOSTLY_ASLEEP else _TURNSTILE.turn():
+            return function(*arguments)
     except pynvml.NVMLError as error:
         raise _translated(getattr(error, "value", 18), error) from None
 
