@@ -79,6 +79,8 @@ def finding(figures: Figures, run: Run) -> str:
                 f", while kernels run {ratio('engine_active')} of the time" if "engine_active_ratio" in seen else ""
             )
             return f"PCIe carries {rate('pcie_receive')} in and {rate('pcie_transmit')} out{link}{kernels}."
+        case "cpu" if "gpu_process_busy_ratio" not in seen:
+            return f"{busy}, while the job uses {cores}."
         case "cpu":
             who = "a helper process such as a data loader" if _loader_bound(seen) else "the process that drives it"
             level_of = ratio("helper_busy" if _loader_bound(seen) else "gpu_process_busy")
@@ -133,6 +135,8 @@ def _for_bottleneck(figures: Figures) -> Iterator[str]:
                 yield "NVLink is busy meanwhile, so the small kernels may be collectives: overlap them with compute."
         case "transfer" if seen.get("pcie_link_ratio", 0.0) >= 0.5:
             yield "The link is nearly full. Keep data on the GPU between steps, or send smaller types (uint8, bf16)."
+        case "transfer" if seen.get("copy_ratio", 0.0) >= 0.4:  # only pinned memory keeps the link so busy
+            yield "Keep data on the GPU between steps, or overlap the copies with kernels, on a second stream."
         case "transfer":
             yield (
                 "Keep data on the GPU between steps, and copy the rest from pinned memory in large pieces "
@@ -147,7 +151,7 @@ def _for_bottleneck(figures: Figures) -> Iterator[str]:
         case "idle":
             otherwise = "" if figures["shared"] else "; or free the GPU meanwhile, or share it"
             yield (
-                "Find what the job waits for (a network service, a lock, another rank, a person) and overlap it "
+                f"Find what the job waits for ({'' if 'io_wait_ratio' in seen else 'storage, '}a network service, a lock, another rank, a person) and overlap it "
                 f"with GPU work{otherwise}. A faster GPU will not help."
             )
         case "cpu-only":
@@ -169,6 +173,8 @@ def _for_cpu(seen: dict[str, float]) -> Iterator[str]:
             "graphs or torch.compile(mode='reduce-overhead'), and avoid .item() in the loop. "
             "More cores or a faster GPU will not help."
         )
+    elif "gpu_process_busy_ratio" not in seen:
+        yield "The GPU waits for the job's work on the CPU. `loadprint run` can tell which process does it."
     else:
         yield (
             "The GPU waits for work done in the main process: move it into loader workers (num_workers) or onto the "
@@ -188,14 +194,15 @@ def _besides(figures: Figures) -> Iterator[str]:
     if figures["bottleneck"] != "transfer" and (copies := figures["evidence"].get("copy_ratio", 0.0)) >= _NOTICEABLE:
         yield f"Copies take about {percent(copies)} of the time: overlap them with kernels, on a second stream."
     for cause in ("transfer", "cpu", "storage", "idle"):
-        if cause != figures["bottleneck"] and (share := figures["time_shares"].get(cause, 0.0)) >= _NOTICEABLE:
+        share = figures["time_shares"].get(cause, 0.0)
+        if cause != figures["bottleneck"] and share >= _NOTICEABLE and share * (figures["steady_seconds"] or 0) >= 2:
             what = {"transfer": "waits for copies", "cpu": "waits for the CPU", "storage": "waits for storage"}
             yield f"For another {percent(share)} of the steady state the GPU {what.get(cause, 'is idle')}."
     if (startup := figures["startup_seconds"] or 0.0) >= max(30.0, _NOTICEABLE * runtime):
         yield f"Start-up took {duration(startup)}, {percent(startup / runtime)} of the run: do more work in each run."
     if (after := figures["shutdown_seconds"] or 0.0) >= max(10.0, _NOTICEABLE * runtime):
         yield f"The last {duration(after)}, {percent(after / runtime)} of the run, used no GPU: run that separately."
-    if unused := _unused(figures):
+    if figures["scope"] != "host" and (unused := _unused(figures)):
         yield f"The job held {', '.join(unused)} but left it idle: request fewer, or spread the work."
     for card in cards:
         for cause in ("thermal", "hardware"):
@@ -217,6 +224,8 @@ def request(figures: Figures) -> Request | None:
     cpu, memory = _resource(figures, "job_cpu_seconds_per_second"), figures["peak_memory_bytes"]
     if figures["status"] != "ok" or figures["bottleneck"] is None or cpu is None or memory is None:
         return None
+    if figures["scope"] == "host":
+        return None
     seen = figures["evidence"]
     cores = max(cpu["mean"], cpu["steady_mean"] or 0.0, min(cpu["p95"] or 0.0, 2 * (cpu["steady_mean"] or 0.0)))
     if figures["bottleneck"] == "cpu" and _loader_bound(seen):
@@ -225,10 +234,11 @@ def request(figures: Figures) -> Request | None:
     host_cpus = figures["hardware"]["host"]["logical_cpus"] or math.inf
     gpu_memory = figures["peak_gpu_memory_bytes"]
     card = max((card["memory_bytes"] or math.inf for card in figures["gpus"]), default=math.inf)
+    is_whole = figures["scope"] == "job" and figures["origin"] == "recorded"  # an import lacks the start-up
     return Request(
         gpus=len(figures["gpus"]) - len(_unused(figures)),
         cpus=max(1, math.ceil(min(cores + (0.25 if figures["gpus"] else -0.1), host_cpus))),
         memory_bytes=GIB * math.ceil(_HEADROOM * memory / GIB),
         gpu_memory_bytes=int(min(card, GIB * math.ceil(1.1 * gpu_memory / GIB))) if gpu_memory else None,
-        time_seconds=60 * math.ceil(_HEADROOM * figures["runtime_seconds"] / 60 + 1),
+        time_seconds=60 * math.ceil(_HEADROOM * figures["runtime_seconds"] / 60 + 1) if is_whole else None,
     )

@@ -162,7 +162,9 @@ def _figures(recorded: Recorded) -> Figures:
     phases = phase_windows(recorded.folder, run.phases, runtime)
     job = job_signals(samples, bins)
     steady = slice(0, 0)
-    if run.gpus:
+    if run.gpus and run.scope == "host":  # a host does not start up
+        steady = slice(0, len(bins) - 1)
+    elif run.gpus:
         presence = [gpu_signals(gpu, recorded.gpu(gpu, PRESENCE), bins) for gpu in run.gpus]
         steady = steady_bins(
             bins, run.interval_seconds, job, presence, float(phases[WARM_UP].ends[0]) if WARM_UP in phases else 0.0
@@ -201,6 +203,7 @@ def _figures(recorded: Recorded) -> Figures:
         host=run.host.name,
         gpu=" + ".join(dict.fromkeys(gpu.name for gpu in run.gpus if gpu.name)) or None,
         origin=run.origin,
+        scope=run.scope,
         status=run.status,
         exit_code=run.exit_code,
         started=datetime.fromtimestamp(run.started, UTC).isoformat(timespec="seconds"),
@@ -226,7 +229,7 @@ def _figures(recorded: Recorded) -> Figures:
         bottleneck_share_ratio=verdict.share,
         time_shares=verdict.shares,
         evidence=verdict.evidence,
-        estimated=[name for name, is_estimate in estimated.items() if is_estimate],
+        estimated=[*run.estimated, *(name for name, is_estimate in estimated.items() if is_estimate)],
         gpus=cards,
         tenants=_tenants(run),
         phases=_phases(recorded, phases, gpus, bins, job, causes),

@@ -78,6 +78,7 @@ class Figures(TypedDict):
     host: str
     gpu: str | None
     origin: str
+    scope: str
     status: str
     exit_code: int | None
     started: str

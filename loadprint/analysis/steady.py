@@ -52,7 +52,7 @@ def steady_bins(bins: Array, interval: float, job: Signals, gpus: Sequence[Signa
         return whole_stay
     if (len(busy) - last) * seconds > min(_SHUTDOWN_SECONDS, (last - onset) * seconds):
         last = len(busy)
-    if last - onset >= _SUSTAINED_BINS + 2:
+    if last - onset > _SUSTAINED_BINS:
         level = 0.9 * busy[onset + 1 : last - 1].mean()
         onset, last = onset + int(busy[onset] < level), last - int(busy[last - 1] < level)
     return slice(first + onset, first + last)

@@ -68,6 +68,8 @@ class Run:
     format: int = FORMAT
     origin: str = "recorded"
     """How its samples came to be: `recorded`, or what they were imported from."""
+    scope: Literal["job", "part", "host"] = "job"
+    """What it covers: a job from start to end, a part of one, or all that ran on a host."""
     status: Status = "running"
     command: list[str] = field(default_factory=list)
     exit_code: int | None = None
@@ -83,6 +85,8 @@ class Run:
     results: dict[str, Any] = field(default_factory=dict)
     missing: dict[str, dict[str, str]] = field(default_factory=dict)
     """Table, then metric, to the reason why it could not be read."""
+    estimated: list[str] = field(default_factory=list)
+    """Which of the totals above were not measured in full."""
     notes: list[str] = field(default_factory=list)
     recorder: dict[str, Any] = field(default_factory=dict)
 

@@ -37,8 +37,13 @@ def _labelled(label: str, texts: Sequence[str]) -> list[Line]:
     return [("" if number else label, text) for number, text in enumerate(texts)]
 
 
+def _status(profile: Profile) -> str:
+    """Nobody saw how an imported job ended."""
+    return "imported" if profile["origin"] != "recorded" and profile["status"] == "ok" else profile["status"]
+
+
 def _title(profile: Profile) -> Title:
-    status = profile["status"] + (f" (exit {code})" if (code := profile["exit_code"]) else "")
+    status = _status(profile) + (f" (exit {code})" if (code := profile["exit_code"]) else "")
     count = len(profile["gpus"])
     where = f" on {f'{count} x ' if count > 1 else ''}{profile['gpu'] or 'GPU'}" if count else ""
     return Title(
@@ -84,7 +89,7 @@ def _totals(profile: Profile) -> Iterator[Line]:
         host += f" of {size(capacity)}" if (capacity := fullest["memory_bytes"]) else ""
     yield "Peak memory", host
 
-    cpu = f"{show(profile['cpu_seconds'], 'seconds')} of CPU time"
+    cpu = _marked(profile, "cpu_seconds", f"{show(profile['cpu_seconds'], 'seconds')} of CPU time")
     if (per_gpu := profile["cpu_cores_per_gpu"]) is not None:
         cpu += f", {per_gpu:.2f} cores per GPU"
     if (ratio := profile["gpu_cpu_ratio"]) is not None and (per_gpu or 0) >= 0.01:
@@ -209,7 +214,7 @@ def listing(profiles: Sequence[Profile]) -> Table:
             profile["id"],
             profile["workload"],
             _local_time(profile["started"], "%Y-%m-%d %H:%M"),
-            profile["status"],
+            _status(profile),
             duration(profile["runtime_seconds"]),
             str(len(profile["gpus"])) if profile["gpus"] or profile["bottleneck"] else _NO_FIGURE,
             _cell(profile["gpu_utilization_ratio"], "ratio"),

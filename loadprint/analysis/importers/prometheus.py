@@ -75,6 +75,7 @@ def _write(folder: Path, stay: Stay, name: str | None) -> Run:
         host,
         scrapes.interval,
         origin=ORIGIN,
+        scope="host" if stay.tenant is None else "part" if stay.was_there or stay.still_there else "job",
         status="ok",
         runtime_seconds=float(stay.times[-1] - stay.times[0]),
         notes=list(_notes(stay)),
@@ -103,6 +104,7 @@ def _total_cpu(run: Run, job: Columns, stay: Stay) -> None:
         expected = max(known, np.diff(stay.times)[stay.present[1:]].sum())
         run.cpu_seconds = float(growth[growth >= 0].sum() * expected / known)
         if known < (1 - _NOTICEABLE) * expected:
+            run.estimated.append("cpu_seconds")
             run.notes.append(f"CPU time is estimated from the {units.percent(known / expected)} that was measured.")
 
 
