@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 from common import HERE, agent, fetch, samples
 
-PORT, GPUS, FIRST_UID = 19844, 8, 200_000
+PORT, GPUS, FIRST_UID = 19845, 8, 200_000
 
 
 def list_on_gpus(folder, pids):

@@ -150,9 +150,10 @@ def _for_bottleneck(figures: Figures) -> Iterator[str]:
             yield "Put the data on local NVMe or in memory, pack small files into shards, and add loader workers."
         case "idle":
             otherwise = "" if figures["shared"] else "; or free the GPU meanwhile, or share it"
+            storage = "" if "io_wait_ratio" in seen else "storage, "
             yield (
-                f"Find what the job waits for ({'' if 'io_wait_ratio' in seen else 'storage, '}a network service, a lock, another rank, a person) and overlap it "
-                f"with GPU work{otherwise}. A faster GPU will not help."
+                f"Find what the job waits for ({storage}a network service, a lock, another rank, a person) and "
+                f"overlap it with GPU work{otherwise}. A faster GPU will not help."
             )
         case "cpu-only":
             yield from _for_cpu_only(figures)

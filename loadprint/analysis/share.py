@@ -20,6 +20,7 @@ _INDIVISIBLE = [
 ]
 """These mix the character of everybody's kernels, and cannot be split."""
 _NEARLY_ALONE = 0.95
+_LARGEST_CORRECTION = 4.0
 _SHARE_SECONDS = 10.0
 _SHORTEST_ENERGY_WINDOW = 5.0  # the counter moves in steps of about 0.1 s
 
@@ -67,7 +68,7 @@ def job_share(rows: Rows, runtime: float, interval: float) -> GpuShare:
     power = _calibrated_power(samples, rows) * share
     columns.pop(_ENERGY_RATE, None)
     columns.pop(POWER, None)
-    if not np.isnan(power[held]).all():
+    if stay[np.isnan(power)].sum() <= 0.5 * stay.sum() and not np.isnan(power).all():
         columns[POWER] = power
     if "gpu_job_processes" not in columns and "gpu_memory_used_bytes" in columns:
         columns["gpu_job_memory_bytes"] = columns["gpu_memory_used_bytes"]
@@ -106,4 +107,5 @@ def _calibrated_power(samples: Samples, rows: Rows) -> Array:
     scales = np.ones(len(read_at) + 1)
     # Readings a moment apart are within one step of the counter, and say nothing.
     np.divide(by_counter, by_power, out=scales[1:-1], where=(by_power > 0) & (by_counter > 0) & (np.diff(read_at) > 1))
+    scales[scales > _LARGEST_CORRECTION] = 1.0  # the counter jumped
     return power * scales[np.searchsorted(read_at, samples.edges[1:])]

@@ -71,7 +71,7 @@ class Credit:
         if self._gpu.credit == "chosen":
             return _whole(used)
         try:
-            listed = nvml.processes(device.handle)
+            listed = nvml.processes(device.handle, device.gpu.memory_bytes)
         except LostError:
             raise
         except UnavailableError as error:

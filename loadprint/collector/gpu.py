@@ -7,12 +7,19 @@ import time
 from loadprint.collector import gpm, nvml
 from loadprint.collector.devices import Device
 from loadprint.collector.readings import Reading, Readings, UnsupportedError
+from loadprint.core.metrics import METRICS
+from loadprint.core.run import Gpu
 
 GPM_SWITCH = "LOADPRINT_GPM"
 
 _POWER_CAP, _SLOWDOWN, _THERMAL, _POWER_BRAKE = 0x4, 0x8, 0x20 | 0x40, 0x80
 _THROTTLES = ("gpu_power_throttled_ratio", "gpu_thermal_throttled_ratio", "gpu_hardware_throttled_ratio")
 _MEMORY = ("gpu_memory_used_bytes", "gpu_memory_reserved_bytes")
+
+
+def most_watts(gpu: Gpu) -> float:
+    """More than this is no measurement. A card overshoots its limit briefly, and the limit may have been raised."""
+    return 4 * gpu.power_limit_watts if gpu.power_limit_watts else METRICS["gpu_power_watts"].ceiling
 
 
 class GpuSource:
@@ -58,7 +65,7 @@ class GpuSource:
         return [
             Reading(["gpu_energy_joules_total"], lambda: [nvml.energy_joules(card)], self._energy_period),
             Reading(["gpu_utilization_ratio", "gpu_memory_bus_busy_ratio"], self._latest_utilization),
-            Reading(["gpu_power_watts"], lambda: [nvml.call("DeviceGetPowerUsage", card) / 1000]),
+            Reading(["gpu_power_watts"], self._power),
             *readings,
         ]
 
@@ -75,6 +82,10 @@ class GpuSource:
         if whole_card:
             readings += [Reading(list(gpm.NVLINK), self._nvlink_rates), Reading(list(gpm.PCIE), self._pcie_rates)]
         return readings
+
+    def _power(self) -> list[float]:
+        watts = nvml.call("DeviceGetPowerUsage", self._card) / 1000
+        return [watts if watts <= most_watts(self.device.gpu) else math.inf]
 
     def _latest_utilization(self) -> list[float]:
         rates = nvml.call("DeviceGetUtilizationRates", self._card)

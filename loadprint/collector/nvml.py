@@ -172,7 +172,7 @@ def utilization_samples(handle: Handle, after: int) -> list[tuple[int, float]]:
     return sorted((s.timeStamp, _number(s.sampleValue, value_type) / 100) for s in samples if s.timeStamp > after)
 
 
-def processes(handle: Handle) -> dict[int, Process]:
+def processes(handle: Handle, capacity: int | None) -> dict[int, Process]:
     """Compute, graphics and MPS processes by PID. Raises, rather than answer "none", when it cannot tell."""
     found: dict[int, Process] = {}
     for kind in ("Compute", "Graphics", "MPSCompute"):
@@ -185,7 +185,7 @@ def processes(handle: Handle) -> dict[int, Process]:
         for entry in entries:
             if not 0 < entry.pid <= _LARGEST_PID:
                 raise UnavailableError("the driver's process list holds impossible PIDs")
-            known = entry.usedGpuMemory is not None and entry.usedGpuMemory < _LARGEST_MEMORY
+            known = entry.usedGpuMemory is not None and entry.usedGpuMemory <= (capacity or _LARGEST_MEMORY)
             found[entry.pid] = Process(entry.usedGpuMemory if known else None, kind == "MPSCompute")
     return found
 

@@ -43,6 +43,8 @@ class Metric:
 
     @property
     def ceiling(self) -> float:
+        if self.unit == "count" and self.kind == "gauge":
+            return 2.0**31
         return _CEILINGS.get(self.unit, _COUNTER_CEILING if self.kind == "counter" else _GAUGE_CEILING)
 
     def plausible(self, value: float) -> bool:
@@ -73,7 +75,7 @@ _ROWS: list[tuple[str, str, Kind, str, str]] = [
     ("gpu_power_watts", "watts", "gauge", "Power",
      "Board power: a one-second mean on Ampere and later, instantaneous on the A100 and on older cards."),
     ("gpu_energy_joules_total", "joules", "counter", "Power by energy counter",
-     "Energy used since the driver was loaded."),
+     "Energy used, by the card's own counter."),
     ("gpu_temperature_celsius", "celsius", "gauge", "Temperature", "Temperature of the GPU die."),
     ("gpu_sm_clock_hertz", "hertz", "gauge", "SM clock", "Clock frequency of the SMs."),
     ("gpu_memory_clock_hertz", "hertz", "gauge", "Memory clock", "Clock frequency of GPU memory."),
@@ -171,6 +173,10 @@ _AGENT_ROWS: list[tuple[str, str, Kind, str, str] | tuple[str, str, Kind, str, s
     ("tenant_gpu_busy_seconds_total", "seconds", "counter", "Busy time", "The running total of that part."),
     ("tenant_gpu_held_seconds_total", "seconds", "counter", "Time held",
      "Time for which the tenant held this GPU, split evenly with whoever held it too."),
+    ("tenant_gpu_present_seconds_total", "seconds", "counter", "Time present",
+     "Time for which the tenant held this GPU, alone or not, in whole readings."),
+    ("tenant_gpu_unused_seconds_total", "seconds", "counter", "Time unused",
+     "The part of the time held in which nobody used the GPU. It stands still while the GPU's use is unknown."),
     ("tenant_gpu_memory_bytes", "bytes", "gauge", "GPU memory", "Memory that the tenant holds on this GPU."),
     ("tenant_gpu_peak_memory_bytes", "bytes", "gauge", "Peak GPU memory", "The most that it held in that time."),
     ("tenant_gpu_energy_joules_total", "joules", "counter", "Energy",

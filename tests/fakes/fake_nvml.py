@@ -30,6 +30,13 @@ def number_of(pointer):
     return ctypes.cast(pointer, ctypes.c_void_p).value
 
 
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/statm").read_bytes().split()[0] != b"0"
+    except (OSError, IndexError):
+        return False
+
+
 def plain(argument):
     return getattr(argument, "value", argument)
 
@@ -88,7 +95,7 @@ class Driver:
     def users(self):
         found = []
         for name in os.listdir(self.folder):
-            if name.endswith(".user") and os.path.exists(f"/proc/{name.partition('.')[0]}/cwd"):
+            if name.endswith(".user") and is_running(name.partition(".")[0]):
                 found.append(json.loads((self.folder / name).read_bytes()))
         return found
 
@@ -170,7 +177,7 @@ class Driver:
 
     def DeviceGetMemoryInfo_v2(self, device, out):
         out._obj.total, out._obj.reserved = 81559 * MIB, RESERVE
-        out._obj.used = sum((user["memory"] + 8) * MIB for user in device.users())
+        out._obj.used = sum((user["memory"] + 8) * MIB for user in device.users() if not user.get("nonsense"))
 
     def DeviceGetMemoryInfo(self, device, out):
         out._obj.total = 81559 * MIB
@@ -203,7 +210,7 @@ class Driver:
         return self.energy[device.index][1]
 
     def DeviceGetTotalEnergyConsumption(self, device, out):
-        out._obj.value = int(1000 * self.joules(device))
+        out._obj.value = int(1000 * (self.joules(device) + device.card.get("extra_joules", 0)))
 
     def DeviceGetTemperatureV(self, device, out):
         out._obj.temperature = device.card.get("celsius", 55)

@@ -1,5 +1,6 @@
 """The connection to NVML: made once, tried again while there is none, and made anew when it has gone bad."""
 
+import signal
 import subprocess
 from contextlib import ExitStack, suppress
 
@@ -18,6 +19,7 @@ _PROBE_PATIENCE = 4.0
 
 def count_answering() -> None:
     """Runs in a process of its own, whose connection is new: prints how many GPUs answer there."""
+    signal.alarm(2 * round(_PROBE_PATIENCE))  # so that it cannot outlive the agent for long
     count = 0
     nvml.start()
     for index in range(nvml.call("DeviceGetCount")):

@@ -1,7 +1,7 @@
 """A card's health: memory errors, throttling and its PCIe link. These change slowly, so they are read seldom."""
 
 from loadprint.collector import nvml
-from loadprint.collector.readings import Reading
+from loadprint.collector.readings import Reading, UnavailableError
 
 _PERIOD = 15.0
 _RARE_PERIOD = 60.0
@@ -62,6 +62,8 @@ class Health:
             for what in ("Width", "Generation")
             for state in ("Curr", "Max")
         )
+        if not (lanes and most_lanes and generation and best_generation):
+            raise UnavailableError("the value reported was impossible")
         if generation >= best_generation:
             self._slow_when_busy = False
         elif (rates := nvml.optional("DeviceGetUtilizationRates", self._card)) and rates.gpu >= 100 * _BUSY:

@@ -50,7 +50,7 @@ class Holders:
         self._users.begin_window()
 
     def _find(self) -> dict[int, tuple[Tenant, float | None]]:
-        self._listed = listed = nvml.processes(self._device.handle)
+        self._listed = listed = nvml.processes(self._device.handle, self._device.gpu.memory_bytes)
         if not self._users.list_is_ours and not self._directory.vm:
             raise UnsupportedError("in a container, this driver lists host PIDs: share the host's PID namespace")
         through_mps = any(entry.through_mps for entry in listed.values())

@@ -5,15 +5,15 @@ import time
 from collections.abc import Iterator
 
 from loadprint.collector.agent.board import Board, Post, Series, series_of, until_next
-from loadprint.collector.agent.ledger import tenant_labels
+from loadprint.collector.agent.ledger import linger_seconds, tenant_labels
 from loadprint.collector.census import Census
 from loadprint.collector.host import describe_host, host_readings
-from loadprint.collector.tenants.directory import UNATTRIBUTED, Directory, Tenant
+from loadprint.collector.tenants.directory import MOST_TENANTS, UNATTRIBUTED, Directory, Tenant
 from loadprint.collector.tenants.usage import Meter
 from loadprint.collector.tenants.vms import passed_through, running_vms
 from loadprint.core import VERSION, process
 
-_LONGEST_SIGHTING_GAP = 11.0  # every GPU lists its processes at least this often
+_REMEMBERED_SECONDS = 600.0  # so that a tenant's CPU time goes on after an outage of its GPU
 
 
 class HostSource:
@@ -61,12 +61,18 @@ class TenantSource:
     def step(self, now: float, last: bool) -> float:
         directory = self._directory
         series = list(self._virtual_machines())
-        sightings = directory.sightings(now - _LONGEST_SIGHTING_GAP)
-        self._meters = {t: self._meters.get(t) or Meter(directory.cgroups, self._census) for t in sightings}
-        for tenant, sighting in sightings.items():
-            labels = tenant_labels(tenant)
-            series.append(Series("tenant_info", labels | {"user": sighting.user}, 1))
-            series += series_of(self._meters[tenant].read(sighting, now), labels)
+        sightings, meters = directory.sightings(), self._meters
+        for tenant, sighting in sightings.items():  # the longest gone come first
+            known = tenant in meters
+            meters[tenant] = meters.pop(tenant) if known else Meter(sighting.user, directory.cgroups, self._census)
+        for tenant in list(meters)[:-MOST_TENANTS]:
+            del meters[tenant]
+        for tenant, meter in list(meters.items()):
+            values, labels = meter.read(sightings.get(tenant), now), tenant_labels(tenant)
+            if now - meter.seen <= linger_seconds(self._board.scrape_seconds):
+                series += [Series("tenant_info", labels | {"user": meter.user}, 1), *series_of(values, labels)]
+            elif now - meter.seen > _REMEMBERED_SECONDS:
+                del meters[tenant]
         self._board.post(self.name, Post(series, began=now), self._interval)
         first, self._first = self._first, False
         return min(self._interval, 1.0) if first else until_next(self._interval)  # by then the GPUs have been seen

@@ -16,6 +16,10 @@ IDLE = 0.01
 _SETTLING_SECONDS = 20.0  # until the energy counter has been read again
 
 
+def linger_seconds(scrape_seconds: float) -> float:
+    return max(LINGER_SECONDS, scrape_seconds + _SETTLING_SECONDS)
+
+
 def tenant_labels(tenant: Tenant) -> Labels:
     return {"tenant_kind": tenant.kind, "tenant": tenant.name}
 
@@ -79,7 +83,7 @@ class Ledger:
                 if account.holding and account.holding.memory is not None:
                     account.peak.set(0, now)
                 account.holding = None
-                if now - account.seen > max(LINGER_SECONDS, scrape_seconds + _SETTLING_SECONDS):
+                if now - account.seen > linger_seconds(scrape_seconds):
                     del self._accounts[tenant]
         self._unlisted = 0
         for tenant, holding in holdings.items():
@@ -113,6 +117,9 @@ class Ledger:
                 continue
             account.in_window = account.holding is not None
             account.add("tenant_gpu_held_seconds_total", seconds / holders)
+            account.add("tenant_gpu_present_seconds_total", seconds)
+            if busy is not None:
+                account.add("tenant_gpu_unused_seconds_total", (1 - busy) * seconds / holders)
             if busy is not None and shares is not None:
                 share = shares.get(tenant, 0.0)
                 energy_share = share if busy >= IDLE else 1 / holders
@@ -128,8 +135,9 @@ class Ledger:
         if ratio is not None:
             account.add("tenant_gpu_busy_seconds_total", ratio * seconds)
 
-    def spend(self, joules: float) -> None:
-        """Divide the energy counter's increase over the windows since the last one."""
+    def spend(self, joules: float, unseen_joules: float = 0.0) -> None:
+        """Divide the energy counter's increase over the windows since the last one. What fell in none is nobody's."""
+        self._rest.add("tenant_gpu_energy_joules_total", unseen_joules)
         accounts = [self._rest, *self._accounts.values()]
         if not any(account.energy_weight for account in accounts):
             self._rest.energy_weight = 1.0

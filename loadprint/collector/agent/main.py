@@ -1,5 +1,6 @@
 """Putting the agent together."""
 
+import ctypes
 import ipaddress
 import platform
 import signal
@@ -26,6 +27,7 @@ SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.2, 300.0
 _ENDINGS = {signal.SIGINT, signal.SIGTERM}
 _START_PATIENCE = 2.0
 _LOG_SECONDS = 5.0
+_M_ARENA_MAX = -8
 _NEVER = 86400.0
 
 
@@ -54,6 +56,8 @@ class Settings:
 def serve(settings: Settings, say: Callable[[str], None]) -> None:
     """Until SIGINT or SIGTERM. Threads may be stuck in the driver then, so the caller must not wait for them."""
     signal.pthread_sigmask(signal.SIG_BLOCK, _ENDINGS)
+    # glibc gives each new thread a heap of its own, and clients and name look-ups make many threads.
+    getattr(ctypes.CDLL(None), "mallopt", lambda *_: None)(_M_ARENA_MAX, 1)
     host = printable(settings.host or platform.node())
     board = Board()
     directory = Directory(settings.root, settings.vm)

@@ -9,7 +9,7 @@ from loadprint.collector.agent.health import Health
 from loadprint.collector.agent.holders import Holders
 from loadprint.collector.agent.ledger import IDLE, Ledger, Peak
 from loadprint.collector.devices import Device
-from loadprint.collector.gpu import GpuSource
+from loadprint.collector.gpu import GpuSource, most_watts
 from loadprint.collector.readings import LostError, Readings, UnavailableError
 from loadprint.collector.tenants.directory import Tenant
 from loadprint.core.metrics import PREFIX, TOTALS, Values
@@ -25,7 +25,6 @@ _WINDOWS = [
 _ENERGY_PERIOD = 15.0
 _RETRY = 10.0
 _LONGEST_WINDOW = 14.0  # the driver keeps no more utilization samples than this
-_MOST_WATTS = 1e4
 
 
 @dataclass
@@ -35,6 +34,7 @@ class Books:
     totals: Values = field(default_factory=dict)
     peak: Peak = field(default_factory=Peak)
     ledger: Ledger = field(default_factory=Ledger)
+    energy_reading: tuple[float, float] | None = None
 
 
 class Unit:
@@ -53,7 +53,9 @@ class Unit:
         self._processes: int | None = None
         self._values: Values = {}
         self._read_at: float | None = None
-        self._energy: tuple[float, float] | None = None
+        self._watt_seconds = 0.0
+        """Energy by the power readings, since the counter was last read."""
+        self._energy_is_new = True
 
     def close(self) -> None:
         self._source.close()
@@ -93,8 +95,7 @@ class Unit:
             self._holders.begin_window()
         if _ENERGY in fresh:
             self._spend(fresh[_ENERGY], now)
-        lasting = {name: value for name, value in source.state.latest.items() if name == _ENERGY}
-        self._values = lasting | fresh | means | self._health.latest
+        self._values = fresh | means | self._health.latest
 
     def _note_holders(self, used: float | None, now: float) -> None:
         if self._holders:
@@ -117,6 +118,7 @@ class Unit:
 
     def _close_window(self, values: Values, seconds: float) -> None:
         totals = self._books.totals
+        self._watt_seconds += values.get("gpu_power_watts", 0.0) * seconds
         for sign, names, observed in _WINDOWS:
             if sign in values:
                 amounts = {TOTALS[name].name: values[name] * seconds for name in names if name in values}
@@ -139,12 +141,20 @@ class Unit:
             return None
 
     def _spend(self, joules: float, now: float) -> None:
-        before, self._energy = self._energy, (joules, now)
-        if before and joules < before[0]:
-            raise LostError("the GPU was reset")
+        """We export a total of our own, so that the tenants add up to it across resets and impossible steps."""
+        books = self._books
+        before, books.energy_reading = books.energy_reading, (joules, now)
+        was_reset = before is not None and joules < before[0]
+        step = 0.0 if before is None else joules if was_reset else joules - before[0]
+        if before and step > most_watts(self.device.gpu) * (now - before[1] + 1):
+            step = self._watt_seconds
+        books.totals[_ENERGY] = books.totals.get(_ENERGY, joules) + step
         if self._holders:
-            plausible = before and joules - before[0] <= _MOST_WATTS * (now - before[1] + 1)
-            self._books.ledger.spend(joules - before[0] if before and plausible else 0.0)
+            unseen = max(0.0, step - self._watt_seconds) if self._energy_is_new else 0.0  # it spans an outage
+            books.ledger.spend(step - unseen, unseen)
+        self._watt_seconds, was_new, self._energy_is_new = 0.0, self._energy_is_new, False
+        if was_reset and not was_new:
+            raise LostError("the GPU was reset")
 
     def series(self, now: float) -> Iterator[Series]:
         gpu, books = self.device.gpu, self._books
@@ -153,6 +163,7 @@ class Unit:
         if self.device.mig_id is not None:  # temperature, clocks and throttling are the card's
             found = {name: v for name, v in found.items() if not name.endswith(("celsius", "hertz", "throttled_ratio"))}
         found |= {
+            _ENERGY: books.totals.get(_ENERGY) if _ENERGY in self._source.state.latest else None,
             _USED: used,
             "gpu_peak_memory_used_bytes": None if used is None else books.peak.read(now, self._board.scrape_seconds),
             "gpu_memory_capacity_bytes": gpu.memory_bytes,

@@ -2,7 +2,6 @@
 
 import os
 import threading
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -22,6 +21,10 @@ _NAMING_PATIENCE = 1.0
 _MOST_LOOKUPS = 16
 
 
+Paths = tuple[tuple[str, str], ...]
+"""Each controller with the cgroup that holds a whole tenant; empty if it has none."""
+
+
 class Tenant(NamedTuple):
     kind: str
     name: str
@@ -39,10 +42,8 @@ class Sighting:
     """Where a tenant was last seen, so that its CPU and memory can be read."""
 
     user: str
-    cgroups: dict[str, str]
-    """Controller to the cgroup that holds the whole tenant; empty if it has none."""
-    pids: set[int] = field(default_factory=set)
-    seen: float = 0.0
+    places: dict[Paths, set[int]] = field(default_factory=dict)
+    """The PIDs in each of its cgroups. It has two while a pod is replaced by one of the same name."""
 
 
 class Directory:
@@ -72,19 +73,17 @@ class Directory:
         tenant, user, cgroups = found
         with self._lock:
             if tenant in self._sightings or len(self._sightings) < MOST_TENANTS:
-                sighting = self._sightings.setdefault(tenant, Sighting(user, cgroups))
-                sighting.cgroups, sighting.seen = cgroups, time.monotonic()
-                sighting.pids.add(pid)
+                sighting = self._sightings.setdefault(tenant, Sighting(user))
+                sighting.places.setdefault(cgroups, set()).add(pid)
         return tenant
 
-    def sightings(self, since: float) -> dict[Tenant, Sighting]:
-        """The tenants seen lately, each with the PIDs seen since the last call. The rest are forgotten."""
+    def sightings(self) -> dict[Tenant, Sighting]:
+        """The tenants seen since the last call."""
         with self._lock:
-            recent = {tenant: sighting for tenant, sighting in self._sightings.items() if sighting.seen >= since}
-            self._sightings = {tenant: Sighting(s.user, s.cgroups, set(), s.seen) for tenant, s in recent.items()}
-        return recent
+            seen, self._sightings = self._sightings, {}
+        return seen
 
-    def _identify_anew(self, pid: int, started: int, membership: bytes) -> tuple[Tenant, str, dict[str, str]] | None:
+    def _identify_anew(self, pid: int, started: int, membership: bytes) -> tuple[Tenant, str, Paths] | None:
         uid = process.number_after(b"Uid:", process.read(f"/proc/{pid}/status"))
         if uid is None:
             return None
@@ -96,10 +95,10 @@ class Directory:
         }
         if not places:
             vm = vm_of(pid)
-            return (named("vm", vm.name) if vm and vm.name else named("user", user)), user, {}
+            return (named("vm", vm.name) if vm and vm.name else named("user", user)), user, ()
         place = next(iter(places.values()))
         cgroups = {controller: other.path for controller, other in places.items() if other.id == place.id}
-        return self._tenant_at(place, cgroups, pid), user, cgroups
+        return self._tenant_at(place, cgroups, pid), user, tuple(cgroups.items())
 
     def _tenant_at(self, place: Place, cgroups: dict[str, str], pid: int) -> Tenant:
         match place.runtime:

@@ -6,12 +6,14 @@ from pathlib import Path
 from loadprint.collector.census import Census
 from loadprint.collector.cgroup import Cgroups
 from loadprint.collector.memory import TreeMemory
-from loadprint.collector.tenants.directory import Sighting
+from loadprint.collector.tenants.directory import Paths, Sighting
 from loadprint.collector.tree import Tree
 from loadprint.core import process
 from loadprint.core.metrics import Values
 
 _CPU, _MEMORY = "tenant_cpu_seconds_total", "tenant_memory_bytes"
+PRESENT_SECONDS = 11.0
+"""Every GPU lists its processes at least this often."""
 _LIMITS_PERIOD = 60.0
 _SCAN_BUDGET = 0.0001
 
@@ -35,39 +37,35 @@ def _memory_bytes(folders: Iterable[Path]) -> float | None:
     return None
 
 
-class Meter:
-    """Reads one tenant."""
+class _Place:
+    """One of a tenant's cgroups or, with no paths, its processes outside any."""
 
-    def __init__(self, cgroups: Cgroups, census: Census) -> None:
+    def __init__(self, paths: dict[str, str], cgroups: Cgroups, census: Census) -> None:
+        self._paths = paths
         self._cgroups = cgroups
         self._census = census
-        self._paths: dict[str, str] | None = None
-        self._folders: dict[str, list[Path]] = {}
+        self._folders = {name: list(cgroups.folders(paths, name))[:1] for name in ("cpuacct", "memory")}
         self._limits: Values = {}
         self._limits_due = 0.0
         self._tree: Tree | None = None
         self._memory = TreeMemory(_SCAN_BUDGET)
+        self.seen = 0.0
+        self.cpu_seconds: float | None = None
 
-    def read(self, sighting: Sighting, now: float) -> Values:
-        if sighting.cgroups != self._paths or now >= self._limits_due:
-            self._locate(sighting.cgroups)
-            self._limits_due = now + _LIMITS_PERIOD
+    def read(self, pids: Iterable[int], now: float) -> Values:
         found = {_CPU: _cpu_seconds(self._folders["cpuacct"]), _MEMORY: _memory_bytes(self._folders["memory"])}
         values = {name: value for name, value in found.items() if value is not None}
         if len(values) < len(found):
-            fallback = self._from_processes(sighting.pids, now)
+            fallback = self._from_processes(pids, now)
             if self._folders["cpuacct"]:  # a counter must not change its source when the cgroup goes away
                 fallback.pop(_CPU, None)
             values = fallback | values
+        if now >= self._limits_due:
+            self._limits_due, limits = now + _LIMITS_PERIOD, self._cgroups.limits(self._paths)
+            self._limits = {"tenant_cpu_limit_cores": limits.quota.cores} if limits.quota else {}
+            if limits.memory_bytes:
+                self._limits["tenant_memory_limit_bytes"] = limits.memory_bytes
         return values | self._limits
-
-    def _locate(self, paths: dict[str, str]) -> None:
-        self._paths = paths
-        self._folders = {name: list(self._cgroups.folders(paths, name))[:1] for name in ("cpuacct", "memory")}
-        limits = self._cgroups.limits(paths)
-        self._limits = {"tenant_cpu_limit_cores": limits.quota.cores} if limits.quota else {}
-        if limits.memory_bytes:
-            self._limits["tenant_memory_limit_bytes"] = limits.memory_bytes
 
     def _from_processes(self, pids: Iterable[int], now: float) -> Values:
         self._census.refresh()
@@ -79,3 +77,34 @@ class Meter:
         self._tree.refresh()
         memory = self._memory.read(self._tree.members, now)
         return {_CPU: self._tree.total.cpu_seconds} | ({} if memory is None else {_MEMORY: memory})
+
+
+class Meter:
+    """Reads one tenant. Its CPU time never falls, whatever cgroups it comes and goes in."""
+
+    def __init__(self, user: str, cgroups: Cgroups, census: Census) -> None:
+        self.user = user
+        self.seen = 0.0
+        self._cgroups = cgroups
+        self._census = census
+        self._places: dict[Paths, _Place] = {}
+        self._totals: Values = {}
+
+    def read(self, sighting: Sighting | None, now: float) -> Values:
+        """With no sighting for a while, only the total is left."""
+        fresh = sighting.places if sighting else {}
+        for paths in fresh:
+            if paths not in self._places:
+                self._places[paths] = _Place(dict(paths), self._cgroups, self._census)
+            self.seen = self._places[paths].seen = now
+        self._places = {paths: p for paths, p in self._places.items() if self.seen - p.seen <= PRESENT_SECONDS}
+        levels: Values = {}
+        is_new = not self._totals
+        for paths, place in self._places.items() if now - self.seen <= PRESENT_SECONDS else ():
+            values = place.read(fresh.get(paths, ()), now)
+            if (cpu := values.pop(_CPU, None)) is not None:
+                before = place.cpu_seconds if place.cpu_seconds is not None else 0.0 if is_new else cpu
+                self._totals[_CPU] = self._totals.get(_CPU, 0.0) + max(0.0, cpu - before)
+                place.cpu_seconds = cpu
+            levels |= {name: levels.get(name, 0.0) + value for name, value in values.items()}
+        return levels | self._totals

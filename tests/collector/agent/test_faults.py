@@ -83,3 +83,21 @@ def test_one_placeholder_is_dropped_and_the_rest_stays(driver, start):
     scrape = Agent(start).until(lambda s: s.find("gpu_utilization_ratio"))
     assert scrape.value("gpu_up") == 1
     assert not scrape.find("gpu_power_watts") and not scrape.find("gpu_throttled_seconds_total")
+
+
+def test_impossible_sizes_and_energy_steps_do_not_get_out(driver, start):
+    users = [*HEALTHY["processes"], {"pid": 2, "memory": 900_000, "nonsense": True}]
+    driver.set({"processes": users}, HEALTHY)
+    agent = Agent(start, "--interval", 0.5)
+    agent.until(lambda s: len(s.find("gpu_utilization_ratio")) == 2)
+    driver.set(
+        {"processes": users, "extra_joules": 1e9, "remapped": [2**32 - 1] * 4}, HEALTHY | {"extra_joules": -4.9e6}
+    )
+    scrape = agent.until(
+        lambda s: sum(joules > 5e6 + 1000 for joules in s.by("gpu", "gpu_energy_joules_total").values()) == 2, 25
+    )
+    for gpu, joules in scrape.by("gpu", "gpu_energy_joules_total").items():
+        parts = scrape.by("tenant", "tenant_gpu_energy_joules_total", gpu=gpu)
+        assert joules - 5e6 == pytest.approx(sum(parts.values()), abs=5) and joules - 5e6 < 10_000
+    assert scrape.value("gpu_peak_memory_used_bytes", gpu="0") == 108 << 20
+    assert not scrape.find("gpu_row_remap_pending", gpu="0")

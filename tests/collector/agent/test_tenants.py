@@ -86,6 +86,16 @@ def test_every_kind_of_tenant_on_one_gpu(driver, start, place, tmp_path):
     )
 
 
+def test_two_pods_of_one_name_are_one_tenant(driver, start, place, tmp_path):
+    driver.set({}, {})
+    for gpu, uid in enumerate((POD, POD.replace("0", "1"))):
+        (tmp_path / f"var/log/pods/ml_web-0_{uid}").mkdir(parents=True)
+        place(f"kubepods/pod{uid}", gpu_job(99, gpu=gpu, spin=gpu == 0))
+    agent, seen = Agent(start, "--interval", 0.2, "--root", tmp_path), []
+    agent.until(lambda s: seen.append(s.value("tenant_cpu_seconds_total", tenant="ml/web-0") or 0) or seen[-1] > 2)
+    assert seen == sorted(seen)
+
+
 def test_a_users_cpu_time_is_that_of_their_gpu_processes_and_children(driver, start):
     agent = Agent(start, "--interval", 0.3)
     start(["sh", "-c", f"timeout 3 sh -c 'while :; do :; done' & exec {shlex.join(gpu_job(99))}"])
