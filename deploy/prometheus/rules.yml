@@ -64,8 +64,17 @@ groups:
         expr: |
           rate(loadprint_gpu_nvlink_transmit_bytes_total[5m])
           / (rate(loadprint_gpu_activity_observed_seconds_total[5m]) > 0)
+      # Energy has no observed time, and `rate` would count what was not seen as 0 W. So the counter serves only
+      # between two readings with no outage since the first, which can be 10 minutes old.
       - record: gpu:loadprint_gpu_power_watts:mean5m
-        expr: rate(loadprint_gpu_energy_joules_total[5m]) or avg_over_time(loadprint_gpu_power_watts[5m])
+        expr: |
+          (
+            (loadprint_gpu_energy_joules_total - loadprint_gpu_energy_joules_total offset 5m)
+            / (timestamp(loadprint_gpu_energy_joules_total) - timestamp(loadprint_gpu_energy_joules_total offset 5m) > 0)
+            unless resets(loadprint_gpu_energy_joules_total[10m]) > 0
+            unless min_over_time(loadprint_gpu_up[10m]) == 0
+          )
+          or (avg_over_time(loadprint_gpu_power_watts[5m]) and loadprint_gpu_power_watts)
 
       # The counters see what happens between scrapes. The gauges cover the causes for which a driver has no counter.
       - record: gpu:loadprint_gpu_thermal_throttled_ratio:mean5m
@@ -94,35 +103,36 @@ groups:
           )
       # MIG has no utilization, so kernel time stands in for it, as it does in the agent's tenant figures.
       - record: gpu:loadprint_gpu_busy_ratio:mean5m
-        expr: gpu:loadprint_gpu_utilization_ratio:mean5m or gpu:loadprint_gpu_engine_active_ratio:mean5m
+        expr: |
+          (gpu:loadprint_gpu_utilization_ratio:mean5m or gpu:loadprint_gpu_engine_active_ratio:mean5m)
+          and loadprint_gpu_up == 1
 
-      # Per tenant on one host.
+      # Per tenant on one host. Use stays in the window after its GPU is lost or repartitioned, so the last weight
+      # must outlast the window. Busy and unused time stand still while use is unknown, which must not read as 0.
       - record: tenant:loadprint_gpus_held:rate5m
         expr: |
           sum without (uuid, gpu) (
             rate(loadprint_tenant_gpu_held_seconds_total[5m])
-            * ignoring (tenant_kind, tenant) group_left () gpu:loadprint_gpu_weight:ratio
+            * ignoring (tenant_kind, tenant) group_left () last_over_time(gpu:loadprint_gpu_weight:ratio[10m])
           )
       - record: tenant:loadprint_gpus_busy:rate5m
         expr: |
           sum without (uuid, gpu) (
             rate(loadprint_tenant_gpu_busy_seconds_total[5m])
-            * ignoring (tenant_kind, tenant) group_left ()
-            (gpu:loadprint_gpu_weight:ratio and gpu:loadprint_gpu_busy_ratio:mean5m)
+            * ignoring (tenant_kind, tenant) group_left () (
+              last_over_time(gpu:loadprint_gpu_weight:ratio[10m])
+              and (gpu:loadprint_gpu_utilization_ratio:mean5m or gpu:loadprint_gpu_engine_active_ratio:mean5m)
+            )
           )
       # Held time in which nobody used the GPU. A tenant's own held less busy time would count a neighbour's work,
       # and work that the agent could not attribute, as waste.
       - record: tenant:loadprint_gpus_unused:rate5m
         expr: |
           sum without (uuid, gpu) (
-            rate(loadprint_tenant_gpu_held_seconds_total[5m])
+            rate(loadprint_tenant_gpu_unused_seconds_total[5m])
             * ignoring (tenant_kind, tenant) group_left () (
-              (gpu:loadprint_gpu_weight:ratio and gpu:loadprint_gpu_busy_ratio:mean5m)
-              * clamp_min(
-                1 - sum without (tenant_kind, tenant) (rate(loadprint_tenant_gpu_busy_seconds_total[5m]))
-                / (sum without (tenant_kind, tenant) (rate(loadprint_tenant_gpu_held_seconds_total[5m])) > 0),
-                0
-              )
+              last_over_time(gpu:loadprint_gpu_weight:ratio[10m])
+              and (gpu:loadprint_gpu_utilization_ratio:mean5m or gpu:loadprint_gpu_engine_active_ratio:mean5m)
             )
           )
       - record: tenant:loadprint_gpu_memory_bytes:sum
@@ -151,8 +161,12 @@ groups:
         expr: instance:loadprint_gpus_busy:mean5m / (instance:loadprint_gpus_measured:sum > 0)
       - record: instance:loadprint_gpu_sm_active_ratio:mean5m
         expr: |
-          sum without (uuid, gpu) (gpu:loadprint_gpu_weight:ratio * gpu:loadprint_gpu_sm_active_ratio:mean5m)
-          / (sum without (uuid, gpu) (gpu:loadprint_gpu_weight:ratio and gpu:loadprint_gpu_sm_active_ratio:mean5m) > 0)
+          sum without (uuid, gpu) (
+            gpu:loadprint_gpu_weight:ratio * gpu:loadprint_gpu_sm_active_ratio:mean5m and loadprint_gpu_up == 1
+          )
+          / sum without (uuid, gpu) (
+            gpu:loadprint_gpu_weight:ratio > 0 and gpu:loadprint_gpu_sm_active_ratio:mean5m and loadprint_gpu_up == 1
+          )
       - record: instance:loadprint_gpus_held:rate5m
         expr: sum without (tenant_kind, tenant) (tenant:loadprint_gpus_held:rate5m)
       - record: instance:loadprint_gpus_unused:rate5m

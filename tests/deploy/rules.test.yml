@@ -112,7 +112,9 @@ tests:
       - {series: 'loadprint_gpu_sm_active_seconds_total{instance="h1", gpu="0", uuid="whole"}', values: 600+30x10}
       - {series: 'loadprint_gpu_energy_joules_total{instance="h1", gpu="0", uuid="whole"}', values: 90000+24000x10}
       - {series: 'loadprint_tenant_gpu_held_seconds_total{instance="h1", gpu="0", uuid="whole", tenant_kind="user", tenant="ann"}', values: 600+30x10}
+      - {series: 'loadprint_tenant_gpu_unused_seconds_total{instance="h1", gpu="0", uuid="whole", tenant_kind="user", tenant="ann"}', values: 600+7.5x10}
       - {series: 'loadprint_tenant_gpu_held_seconds_total{instance="h1", gpu="0", uuid="whole", tenant_kind="user", tenant="bob"}', values: 600+30x10}
+      - {series: 'loadprint_tenant_gpu_unused_seconds_total{instance="h1", gpu="0", uuid="whole", tenant_kind="user", tenant="bob"}', values: 600+7.5x10}
       - {series: 'loadprint_tenant_gpu_busy_seconds_total{instance="h1", gpu="0", uuid="whole", tenant_kind="user", tenant="ann"}', values: 600+45x10}
       - {series: 'loadprint_tenant_gpu_busy_seconds_total{instance="h1", gpu="0", uuid="whole", tenant_kind="user", tenant="bob"}', values: 600+0x10}
       - {series: 'loadprint_tenant_gpu_memory_bytes{instance="h1", gpu="0", uuid="whole", tenant_kind="user", tenant="ann"}', values: 20x10}
@@ -138,9 +140,11 @@ tests:
       - {series: 'loadprint_gpu_engine_active_seconds_total{instance="h2", gpu="0", uuid="half"}', values: 600+18x10}
       - {series: 'loadprint_gpu_sm_active_seconds_total{instance="h2", gpu="0", uuid="half"}', values: 600+15x10}
       - {series: 'loadprint_tenant_gpu_held_seconds_total{instance="h2", gpu="0", uuid="half", tenant_kind="user", tenant="ann"}', values: 600+60x10}
+      - {series: 'loadprint_tenant_gpu_unused_seconds_total{instance="h2", gpu="0", uuid="half", tenant_kind="user", tenant="ann"}', values: 600+42x10}
       - {series: 'loadprint_tenant_gpu_busy_seconds_total{instance="h2", gpu="0", uuid="half", tenant_kind="user", tenant="ann"}', values: 600+18x10}
       - {series: 'loadprint_tenant_gpu_memory_bytes{instance="h2", gpu="0", uuid="half", tenant_kind="user", tenant="ann"}', values: 8x10}
       - {series: 'loadprint_tenant_gpu_held_seconds_total{instance="h2", gpu="0", uuid="dark", tenant_kind="user", tenant="bob"}', values: 600+60x10}
+      - {series: 'loadprint_tenant_gpu_unused_seconds_total{instance="h2", gpu="0", uuid="dark", tenant_kind="user", tenant="bob"}', values: 600+0x10}
       - {series: 'loadprint_tenant_gpu_busy_seconds_total{instance="h2", gpu="0", uuid="dark", tenant_kind="user", tenant="bob"}', values: 600+0x10}
       - {series: 'loadprint_tenant_gpu_memory_bytes{instance="h2", gpu="0", uuid="dark", tenant_kind="user", tenant="bob"}', values: 4x10}
       - {series: 'loadprint_tenant_cpu_seconds_total{instance="h2", tenant_kind="user", tenant="ann"}', values: 600+60x10}
@@ -312,6 +316,140 @@ tests:
         eval_time: 10m
         exp_samples: [{labels: '{}', value: 4}]
 
+  - name: a busy job is not blamed for the idleness before and after it
+    interval: 10s
+    input_series:
+      - {series: 'loadprint_gpu_up{uuid="a"}', values: 1x60}
+      - {series: 'loadprint_gpu_info{uuid="a", mig="off"}', values: 1x60}
+      - {series: 'loadprint_gpu_utilization_observed_seconds_total{uuid="a"}', values: 600+10x60}
+      - {series: 'loadprint_gpu_busy_seconds_total{uuid="a"}', values: 0x42 10 20x16}
+      - {series: 'loadprint_tenant_gpu_held_seconds_total{uuid="a", tenant="idle"}', values: 600+10x42 1025 1030+10x16}
+      - {series: 'loadprint_tenant_gpu_held_seconds_total{uuid="a", tenant="busy"}', values: _x42 0 5 10x3 stale}
+      - {series: 'loadprint_tenant_gpu_busy_seconds_total{uuid="a", tenant="idle"}', values: 0x60}
+      - {series: 'loadprint_tenant_gpu_busy_seconds_total{uuid="a", tenant="busy"}', values: _x42 0 10 20x3 stale}
+      - {series: 'loadprint_tenant_gpu_unused_seconds_total{uuid="a", tenant="idle"}', values: 600+10x42 1020 1020+10x16}
+      - {series: 'loadprint_tenant_gpu_unused_seconds_total{uuid="a", tenant="busy"}', values: _x42 0x5 stale}
+    promql_expr_test:
+      - expr: round(tenant:loadprint_gpus_unused:rate5m, 0.000001)
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{tenant="busy"}', value: 0}
+          - {labels: '{tenant="idle"}', value: 0.933333}
+
+  - name: power covers the observed time only
+    interval: 15s
+    input_series:
+      # Each draws 600 W whenever it is seen. The scraped 590 W tells which of the two sources was used.
+      - {series: 'loadprint_gpu_up{uuid="new"}', values: _x38 1x62}
+      - {series: 'loadprint_gpu_energy_joules_total{uuid="new"}', values: _x38 0+9000x62}
+      - {series: 'loadprint_gpu_power_watts{uuid="new"}', values: _x38 590x62}
+      - {series: 'loadprint_gpu_up{uuid="lost"}', values: 1x31 0x68}
+      - {series: 'loadprint_gpu_energy_joules_total{uuid="lost"}', values: 0+9000x31 stale}
+      - {series: 'loadprint_gpu_power_watts{uuid="lost"}', values: 590x31 stale}
+      - {series: 'loadprint_gpu_up{uuid="back"}', values: 1x27 0x7 1x64}
+      - {series: 'loadprint_gpu_energy_joules_total{uuid="back"}', values: 0+9000x27 stale _x7 243000+9000x64}
+      - {series: 'loadprint_gpu_power_watts{uuid="back"}', values: 590x27 stale _x7 590x64}
+      - {series: 'loadprint_gpu_up{uuid="restarted"}', values: 1x27 stale _x7 1x64}
+      - {series: 'loadprint_gpu_energy_joules_total{uuid="restarted"}', values: 0+9000x27 stale _x7 0+9000x64}
+      - {series: 'loadprint_gpu_power_watts{uuid="restarted"}', values: 590x27 stale _x7 590x64}
+    promql_expr_test:
+      - expr: round(gpu:loadprint_gpu_power_watts:mean5m, 0.000001)
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{uuid="new"}', value: 590}
+          - {labels: '{uuid="back"}', value: 590}
+          - {labels: '{uuid="restarted"}', value: 590}
+      - expr: round(gpu:loadprint_gpu_power_watts:mean5m, 0.000001)
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{uuid="new"}', value: 600}
+          - {labels: '{uuid="back"}', value: 600}
+          - {labels: '{uuid="restarted"}', value: 600}
+
+  - name: a GPU that is down does not count
+    interval: 1m
+    input_series:
+      - {series: 'loadprint_gpu_up{instance="h1", uuid="good"}', values: 1x10}
+      - {series: 'loadprint_gpu_info{instance="h1", uuid="good", mig="off"}', values: 1x10}
+      - {series: 'loadprint_gpu_utilization_observed_seconds_total{instance="h1", uuid="good"}', values: 600+60x10}
+      - {series: 'loadprint_gpu_busy_seconds_total{instance="h1", uuid="good"}', values: 600+15x10}
+      - {series: 'loadprint_gpu_activity_observed_seconds_total{instance="h1", uuid="good"}', values: 600+60x10}
+      - {series: 'loadprint_gpu_sm_active_seconds_total{instance="h1", uuid="good"}', values: 600+15x10}
+      - {series: 'loadprint_gpu_up{instance="h1", uuid="lost"}', values: 1x7 0x2}
+      - {series: 'loadprint_gpu_info{instance="h1", uuid="lost", mig="off"}', values: 1x10}
+      - {series: 'loadprint_gpu_utilization_observed_seconds_total{instance="h1", uuid="lost"}', values: 600+60x7 stale}
+      - {series: 'loadprint_gpu_busy_seconds_total{instance="h1", uuid="lost"}', values: 600+60x7 stale}
+      - {series: 'loadprint_gpu_activity_observed_seconds_total{instance="h1", uuid="lost"}', values: 600+60x7 stale}
+      - {series: 'loadprint_gpu_sm_active_seconds_total{instance="h1", uuid="lost"}', values: 600+60x7 stale}
+    promql_expr_test:
+      - expr: round(fleet:loadprint_gpus_measured:sum, 0.000001)
+        eval_time: 7m
+        exp_samples: [{labels: '{}', value: 2}]
+      - expr: round(fleet:loadprint_gpus_measured:sum, 0.000001)
+        eval_time: 8m
+        exp_samples: [{labels: '{}', value: 1}]
+      - expr: round(gpu:loadprint_gpu_busy_ratio:mean5m, 0.000001)
+        eval_time: 8m
+        exp_samples: [{labels: '{instance="h1", uuid="good"}', value: 0.25}]
+      - expr: round(instance:loadprint_gpu_busy_ratio:mean5m, 0.000001)
+        eval_time: 8m
+        exp_samples: [{labels: '{instance="h1"}', value: 0.25}]
+      - expr: round(instance:loadprint_gpu_sm_active_ratio:mean5m, 0.000001)
+        eval_time: 8m
+        exp_samples: [{labels: '{instance="h1"}', value: 0.25}]
+      - expr: round(fleet:loadprint_gpu_busy_ratio:mean5m, 0.000001)
+        eval_time: 8m
+        exp_samples: [{labels: '{}', value: 0.25}]
+
+  - name: a tenant's use outlasts its GPU's loss or switch to MIG
+    interval: 1m
+    input_series:
+      # Each tenant holds a card for 2 minutes, 75% busy. Only the first card stays as it was.
+      - {series: 'loadprint_gpu_up{uuid="kept"}', values: 1x15}
+      - {series: 'loadprint_gpu_info{uuid="kept", mig="off"}', values: 1x15}
+      - {series: 'loadprint_gpu_utilization_observed_seconds_total{uuid="kept"}', values: 600+60x15}
+      - {series: 'loadprint_gpu_busy_seconds_total{uuid="kept"}', values: 0x6 45 90x7}
+      - {series: 'loadprint_tenant_gpu_held_seconds_total{uuid="kept", tenant="kept"}', values: _x6 0+60x2 stale}
+      - {series: 'loadprint_tenant_gpu_busy_seconds_total{uuid="kept", tenant="kept"}', values: _x6 0+45x2 stale}
+      - {series: 'loadprint_tenant_gpu_unused_seconds_total{uuid="kept", tenant="kept"}', values: _x6 0+15x2 stale}
+      - {series: 'loadprint_gpu_up{uuid="split"}', values: 1x15}
+      - {series: 'loadprint_gpu_info{uuid="split", mig="off"}', values: 1x8 stale}
+      - {series: 'loadprint_gpu_info{uuid="split", mig="parent"}', values: _x9 1x6}
+      - {series: 'loadprint_gpu_utilization_observed_seconds_total{uuid="split"}', values: 600+60x8 stale}
+      - {series: 'loadprint_gpu_busy_seconds_total{uuid="split"}', values: 0x6 45 90 stale}
+      - {series: 'loadprint_tenant_gpu_held_seconds_total{uuid="split", tenant="split"}', values: _x6 0+60x2 stale}
+      - {series: 'loadprint_tenant_gpu_busy_seconds_total{uuid="split", tenant="split"}', values: _x6 0+45x2 stale}
+      - {series: 'loadprint_tenant_gpu_unused_seconds_total{uuid="split", tenant="split"}', values: _x6 0+15x2 stale}
+      - {series: 'loadprint_gpu_up{uuid="lost"}', values: 1x8 0x6}
+      - {series: 'loadprint_gpu_info{uuid="lost", mig="off"}', values: 1x15}
+      - {series: 'loadprint_gpu_utilization_observed_seconds_total{uuid="lost"}', values: 600+60x8 stale}
+      - {series: 'loadprint_gpu_busy_seconds_total{uuid="lost"}', values: 0x6 45 90 stale}
+      - {series: 'loadprint_tenant_gpu_held_seconds_total{uuid="lost", tenant="lost"}', values: _x6 0+60x2 stale}
+      - {series: 'loadprint_tenant_gpu_busy_seconds_total{uuid="lost", tenant="lost"}', values: _x6 0+45x2 stale}
+      - {series: 'loadprint_tenant_gpu_unused_seconds_total{uuid="lost", tenant="lost"}', values: _x6 0+15x2 stale}
+    promql_expr_test:
+      - expr: round(tenant:loadprint_gpus_held:rate5m, 0.000001)
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{tenant="kept"}', value: 0.5}
+          - {labels: '{tenant="split"}', value: 0.5}
+          - {labels: '{tenant="lost"}', value: 0.5}
+      - expr: round(tenant:loadprint_gpus_busy:rate5m, 0.000001)
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{tenant="kept"}', value: 0.375}
+          - {labels: '{tenant="split"}', value: 0.375}
+          - {labels: '{tenant="lost"}', value: 0.375}
+      - expr: round(tenant:loadprint_gpus_unused:rate5m, 0.000001)
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{tenant="kept"}', value: 0.125}
+          - {labels: '{tenant="split"}', value: 0.125}
+          - {labels: '{tenant="lost"}', value: 0.125}
+      - expr: round(tenant:loadprint_gpus_held:rate5m, 0.000001)
+        eval_time: 14m
+        exp_samples: []
+
   - name: work that cannot be attributed is not unused
     interval: 1m
     input_series:
@@ -320,6 +458,7 @@ tests:
       - {series: 'loadprint_gpu_utilization_observed_seconds_total{instance="h1", gpu="0", uuid="a"}', values: 600+60x10}
       - {series: 'loadprint_gpu_busy_seconds_total{instance="h1", gpu="0", uuid="a"}', values: 600+60x10}
       - {series: 'loadprint_tenant_gpu_held_seconds_total{instance="h1", gpu="0", uuid="a", tenant_kind="user", tenant="ann"}', values: 600+60x10}
+      - {series: 'loadprint_tenant_gpu_unused_seconds_total{instance="h1", gpu="0", uuid="a", tenant_kind="user", tenant="ann"}', values: 600+0x10}
       - {series: 'loadprint_tenant_gpu_busy_seconds_total{instance="h1", gpu="0", uuid="a", tenant_kind="user", tenant="ann"}', values: 600+0x10}
       - {series: 'loadprint_tenant_gpu_busy_seconds_total{instance="h1", gpu="0", uuid="a", tenant_kind="unattributed", tenant="unattributed"}', values: 600+60x10}
     promql_expr_test:
