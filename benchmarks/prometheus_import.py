@@ -19,7 +19,7 @@ from tests.servers import BLOCK_SECONDS, Prometheus, VictoriaMetrics
 INTERVAL, GPUS, BUSY = 15, 8, 0.6
 SERVERS = {"prometheus": Prometheus, "victoria-metrics": VictoriaMetrics}
 SCALES = {"ratio": 1, "bytes": 1e10, "hertz": 2e9, "watts": 600, "joules": 600, "celsius": 80, "seconds": 1}
-ONES = ("_up", "_info", "_processes", "_observed_seconds_total", "_held_seconds_total")
+ONES = ("_up", "_info", "_processes", "_observed_seconds_total", "_held_seconds_total", "_present_seconds_total")
 # Only what an import reads: the rest would slow the filling, and change nothing.
 UNREAD = (*TOTALS, "missing", "passthrough", "coder", "ecc", "xid", "remap", "replays", "link_", "tenant_gpu_energy")
 

@@ -90,7 +90,7 @@ def test_from_the_driver_to_a_report(driver, start, tmp_path):
             assert mine["cpu_seconds"] > 0 and mine["peak_memory_bytes"] > MIB
 
             host = imported()
-            assert [gpu["peak_gpu_memory_bytes"] for gpu in host["gpus"]] == [(28_000 + 3 * 8) * MIB, None]
+            assert [gpu["peak_gpu_memory_bytes"] for gpu in host["gpus"]] == [(28_000 + 3 * 8) * MIB, 0]
             assert 0.6 < host["gpus"][0]["gpu_utilization_ratio"] < 0.9
             assert host["gpus"][1]["gpu_utilization_ratio"] == 0
             assert resource(host, "gpu_tensor_active_ratio")["mean"] == approx(0.5, abs=0.01)

@@ -97,6 +97,8 @@ def finding(figures: Figures, run: Run) -> str:
             return f"The job used no GPU, and {_cores(figures['cpu_cores'], figures['cpu_limit_cores'])}."
     if not run.gpus:
         return "The GPUs could not all be watched, so it is not known whether the job used one."
+    if figures["scope"] == "host" and all(card["held_seconds"] == 0 for card in figures["gpus"]):
+        return "The GPUs were unused: no sample shows a process or any work on one."
     if (figures["steady_seconds"] or 0) < 2:
         return "There are too few samples of the job on the GPU to tell: record it for longer, or more often."
     return "The job's GPU activity is unknown for most of the run."
@@ -194,11 +196,12 @@ def _besides(figures: Figures) -> Iterator[str]:
     runtime, cards = figures["runtime_seconds"], figures["gpus"]
     if figures["bottleneck"] != "transfer" and (copies := figures["evidence"].get("copy_ratio", 0.0)) >= _NOTICEABLE:
         yield f"Copies take about {percent(copies)} of the time: overlap them with kernels, on a second stream."
+    whole = "the time held" if figures["scope"] == "host" else "the steady state"
     for cause in ("transfer", "cpu", "storage", "idle"):
         share = figures["time_shares"].get(cause, 0.0)
         if cause != figures["bottleneck"] and share >= _NOTICEABLE and share * (figures["steady_seconds"] or 0) >= 2:
             what = {"transfer": "waits for copies", "cpu": "waits for the CPU", "storage": "waits for storage"}
-            yield f"For another {percent(share)} of the steady state the GPU {what.get(cause, 'is idle')}."
+            yield f"For another {percent(share)} of {whole} the GPU {what.get(cause, 'is idle')}."
     if (startup := figures["startup_seconds"] or 0.0) >= max(30.0, _NOTICEABLE * runtime):
         yield f"Start-up took {duration(startup)}, {percent(startup / runtime)} of the run: do more work in each run."
     if (after := figures["shutdown_seconds"] or 0.0) >= max(10.0, _NOTICEABLE * runtime):

@@ -126,14 +126,23 @@ def classify(job: Signals, gpu: Signals) -> Causes:
     return _first_that_holds(rules, in_waiting)
 
 
-def vote(job: Signals, gpus: Sequence[Signals], causes: Sequence[Causes], seconds: Array) -> Verdict:
-    """The verdict over some bins; `seconds` says how much of each counts."""
+def vote(
+    job: Signals, gpus: Sequence[Signals], causes: Sequence[Causes], seconds: Array, only_held: bool = False
+) -> Verdict:
+    """The verdict over some bins; `seconds` says how much of each counts.
+
+    `only_held` is for a host, where a GPU that nobody holds waits for nothing, whatever the CPUs do.
+    """
     if not gpus or seconds.sum() < _SHORTEST_SECONDS:
         return Verdict()
     # A GPU that the job only left a context on would outvote the one that does the work.
     levels = [weighted_mean(gpu["busy_ratio"], seconds) or 0.0 for gpu in gpus]
     voters = [i for i, level in enumerate(levels) if level >= 0.02 * max(levels)]
     every, weights = np.concatenate([causes[i] for i in voters]), np.tile(seconds, len(voters))
+    if only_held:
+        weights = weights * np.nan_to_num(np.concatenate([gpus[i]["held_ratio"] for i in voters]))
+        if weights.sum() < _SHORTEST_SECONDS:
+            return Verdict()
     tally = np.bincount(every + 1, weights, len(CAUSES) + 1) / weights.sum()
     if tally[0] > 0.5:
         return Verdict()

@@ -15,7 +15,7 @@ from loadprint.analysis.samples import Array, Samples, total_increase, weighted_
 from loadprint.analysis.schema import Figures, GpuProfile, Phase, Profile, Resource, Tenant
 from loadprint.analysis.share import POWER, PRESENCE, GpuShare
 from loadprint.analysis.signals import Signals, gpu_signals, job_signals, make_bins
-from loadprint.analysis.steady import WORKING, steady_bins
+from loadprint.analysis.steady import WORKING, steady_bins, within_stay
 from loadprint.core.marks import WARM_UP
 from loadprint.core.run import Gpu, Run
 
@@ -24,6 +24,7 @@ _UTILIZATION = "gpu_utilization_ratio"
 _THROTTLE_CAUSES = ("power", "thermal", "hardware")
 _WHOLE = 0.95  # a total with more than the rest missing is unknown, not smaller
 _SHORTEST_SHARING = 1.0
+_REPRESENTATIVE = 0.9  # readings that never come this near the mean have missed the work
 
 
 def make_profile(folder: Path, run: Run) -> Profile:
@@ -58,8 +59,18 @@ def _energy(samples: Samples, weights: Array) -> float | None:
     return samples.integral(power, weights) if complete else None
 
 
-def _gpu_profile(gpu: Gpu, share: GpuShare) -> GpuProfile:
+def _restore_power_levels(resources: Sequence[Resource], share: GpuShare, start: float, end: float) -> None:
+    """Scaling a few scraped readings to the energy makes the mean right, but levels that the GPU never drew."""
+    as_read = summarize(Samples(share.samples.edges, {POWER: share.power_readings}), start, end)
+    for power, read in zip((r for r in resources if r["metric"] == POWER), as_read, strict=False):
+        if read["peak"] >= _REPRESENTATIVE * power["mean"]:
+            power["p5"], power["p50"], power["p95"] = read["p5"], read["p50"], read["p95"]
+            power["peak"] = max(read["peak"], power["mean"], power["steady_mean"] or 0.0)
+
+
+def _gpu_profile(gpu: Gpu, share: GpuShare, is_host: bool) -> GpuProfile:
     samples = share.samples
+    memory = samples.peak("gpu_job_memory_bytes")
     busy = np.fmax(samples.get(_UTILIZATION), samples.get("gpu_engine_active_ratio"))
     throttles = {
         cause: values * share.held
@@ -81,7 +92,8 @@ def _gpu_profile(gpu: Gpu, share: GpuShare) -> GpuProfile:
         busy_ratio=weighted_mean(busy, samples.widths),
         memory_bytes=gpu.memory_bytes,
         gpu_utilization_ratio=samples.mean(_UTILIZATION),
-        peak_gpu_memory_bytes=samples.peak("gpu_job_memory_bytes") or None,
+        # A job that held a GPU had some memory there, so its 0 is only from before it came.
+        peak_gpu_memory_bytes=memory if is_host else memory or None,
         energy_joules=_energy(samples, samples.widths),
         held_seconds=float(samples.widths.sum(where=share.presumed_held)) if samples.columns else None,
         idle_seconds=total(np.where(np.isnan(busy), np.nan, busy < WORKING)),
@@ -103,9 +115,12 @@ class _Gpus:
         self.phase_energy: dict[str, list[float | None]] = {name: [] for name in phases}
         for gpu in recorded.run.gpus:
             share = recorded.gpu(gpu)
-            self.profiles.append(_gpu_profile(gpu, share))
+            self.profiles.append(_gpu_profile(gpu, share, recorded.run.scope == "host"))
             self.signals.append(gpu_signals(gpu, share, bins))
-            self.resources += summarize(share.samples, start, end, gpu.uuid)
+            resources = summarize(share.samples, start, end, gpu.uuid)
+            if recorded.run.origin != "recorded":
+                _restore_power_levels(resources, share, start, end)
+            self.resources += resources
             self.energy_is_measured &= share.energy_is_measured
             for name, windows in phases.items():
                 weights = share.samples.weights_within(windows.starts, windows.ends)
@@ -161,21 +176,24 @@ def _figures(recorded: Recorded) -> Figures:
     bins = make_bins(runtime, run.interval_seconds)
     phases = phase_windows(recorded.folder, run.phases, runtime)
     job = job_signals(samples, bins)
-    steady = slice(0, 0)
-    if run.gpus and run.scope == "host":  # a host does not start up
+    steady, is_host = slice(0, 0), run.scope == "host"
+    start_cut_off, end_cut_off = (bool(run.recorder.get(f"{edge}_cut_off")) for edge in ("start", "end"))
+    if run.gpus and is_host:  # a host does not start up
         steady = slice(0, len(bins) - 1)
     elif run.gpus:
         presence = [gpu_signals(gpu, recorded.gpu(gpu, PRESENCE), bins) for gpu in run.gpus]
         steady = steady_bins(
             bins, run.interval_seconds, job, presence, float(phases[WARM_UP].ends[0]) if WARM_UP in phases else 0.0
         )
+        if run.origin != "recorded":
+            steady = within_stay(steady, bins, start_cut_off)
     start, end = (float(bins[steady.start]), float(bins[steady.stop])) if steady.stop else (0.0, runtime)
 
     gpus = _Gpus(recorded, bins, phases, start, end)
     causes = [bottleneck.classify(job, signals) for signals in gpus.signals]
     seconds = np.zeros(len(bins) - 1)
     seconds[steady] = np.diff(bins)[steady]
-    verdict = bottleneck.vote(job, gpus.signals, causes, seconds)
+    verdict = bottleneck.vote(job, gpus.signals, causes, seconds, only_held=is_host)
     if run.all_gpus_seen and not run.gpus:
         verdict.bottleneck = "cpu-only"
     resources = gpus.resources + summarize(samples, start, end) + summarize(recorded.host(), start, end)
@@ -186,6 +204,8 @@ def _figures(recorded: Recorded) -> Figures:
     cards = gpus.profiles
     cpu_seconds = _largest(run.cpu_seconds, total_increase(recorded.job_rows, "job_cpu_seconds_total"))
     cores = _ratio(cpu_seconds, runtime)
+    # A host has no more GPUs for splitting one, or for changing how it is split.
+    gpu_count = len({gpu.parent_uuid or gpu.uuid for gpu in run.gpus}) if is_host else len(cards)
     utilization = _sum(card["gpu_utilization_ratio"] for card in cards)
     memory = _largest(samples.peak("job_memory_bytes"), run.largest_process_bytes)
     sharing = _sum(card["shared_seconds"] for card in cards)
@@ -208,13 +228,13 @@ def _figures(recorded: Recorded) -> Figures:
         exit_code=run.exit_code,
         started=datetime.fromtimestamp(run.started, UTC).isoformat(timespec="seconds"),
         runtime_seconds=runtime,
-        startup_seconds=start if steady.stop else None,
+        startup_seconds=start if steady.stop and not start_cut_off else None,
         steady_seconds=end - start if steady.stop else None,
-        shutdown_seconds=runtime - end if steady.stop else None,
+        shutdown_seconds=runtime - end if steady.stop and not end_cut_off else None,
         cpu_seconds=cpu_seconds,
         cpu_cores=cores,
         cpu_limit_cores=samples.mean("job_cpu_limit_cores", steady_weights),
-        cpu_cores_per_gpu=_ratio(cores, len(cards)),
+        cpu_cores_per_gpu=_ratio(cores, gpu_count),
         peak_memory_bytes=memory,
         memory_limit_bytes=samples.peak("job_memory_limit_bytes"),
         gpu_utilization_ratio=_ratio(utilization, len(cards)),

@@ -27,7 +27,8 @@ class Recorded:
         rows = in_order(read_rows(self.folder, gpu.table))
         if only:
             rows = rows[[name for name in rows.dtype.names or () if name == TIME or name in only]]
-        return job_share(rows, self.runtime, self.run.interval_seconds)
+        joules = self.run.recorder.get("charged_joules", {}).get(gpu.uuid)
+        return job_share(rows, self.runtime, self.run.interval_seconds, self.run.scope == "host", joules)
 
 
 def open_run(folder: Path, run: Run) -> Recorded:

@@ -20,6 +20,7 @@ _INDIVISIBLE = [
 ]
 """These mix the character of everybody's kernels, and cannot be split."""
 _NEARLY_ALONE = 0.95
+_IDLE = 1e-3
 _LARGEST_CORRECTION = 4.0
 _SHARE_SECONDS = 10.0
 _SHORTEST_ENERGY_WINDOW = 5.0  # the counter moves in steps of about 0.1 s
@@ -34,20 +35,29 @@ class GpuShare:
     shared: Mask
     card_busy: Array
     energy_is_measured: bool
+    power_readings: Array
+    """The job's part of them, not scaled to any counter."""
 
 
-def job_share(rows: Rows, runtime: float, interval: float) -> GpuShare:
+def job_share(
+    rows: Rows, runtime: float, interval: float, is_host: bool = False, joules: float | None = None
+) -> GpuShare:
+    """`joules` is the job's energy over the whole run, where an agent has counted it."""
     samples = to_samples(rows, runtime, interval)
     columns = samples.columns
+    whole_card = is_host or "gpu_job_processes" not in columns
     processes, others = samples.get("gpu_job_processes", 1.0), samples.get("gpu_other_processes")
+    card_busy = np.fmax(*(samples.get(name) for name in _DIVISIBLE))
     held = processes > 0
-    held[1:] |= held[:-1] & (processes[1:] == 0)  # it left during that step
-    absent = (processes == 0) & ~held
+    if whole_card:
+        held |= card_busy > _IDLE  # by a process that no sample saw
+    else:
+        held[1:] |= held[:-1] & (processes[1:] == 0)  # it left during that step
+    absent = (processes == 0) & ~held & (not whole_card)
     # Through a gap in the samples, the job is where it was last seen.
     last_seen = np.maximum.accumulate(np.where(np.isnan(processes), 0, np.arange(len(processes))))
     presumed = held | (processes[last_seen] > 0)
-    share = samples.get("gpu_job_share_ratio", 1.0 if "gpu_job_processes" not in columns else np.nan)
-    card_busy = np.fmax(*(samples.get(name) for name in _DIVISIBLE))
+    share = samples.get("gpu_job_share_ratio", 1.0 if whole_card else np.nan)
     shared = (processes > 0) & (others > 0)
     if shared.any():
         share = _smoothed(samples, share, card_busy, shared)
@@ -65,15 +75,17 @@ def job_share(rows: Rows, runtime: float, interval: float) -> GpuShare:
             del columns[name]
 
     counted = samples.covered(samples.get(_ENERGY_RATE))
-    power = _calibrated_power(samples, rows) * share
+    readings, power = samples.get(POWER) * share, _calibrated_power(samples, rows) * share
+    if joules is not None and (by_power := samples.integral(power)) > 0:
+        power, counted = power * joules / by_power, np.inf
     columns.pop(_ENERGY_RATE, None)
     columns.pop(POWER, None)
     if stay[np.isnan(power)].sum() <= 0.5 * stay.sum() and not np.isnan(power).all():
         columns[POWER] = power
-    if "gpu_job_processes" not in columns and "gpu_memory_used_bytes" in columns:
+    if whole_card and "gpu_memory_used_bytes" in columns:
         columns["gpu_job_memory_bytes"] = columns["gpu_memory_used_bytes"]
     measured = counted >= max(_SHORTEST_ENERGY_WINDOW, 0.8 * runtime) and not shared.any()
-    return GpuShare(samples, held, presumed, shared, card_busy, measured)
+    return GpuShare(samples, held, presumed, shared, card_busy, measured, readings)
 
 
 def _smoothed(samples: Samples, share: Array, card_busy: Array, shared: Mask) -> Array:
@@ -87,7 +99,7 @@ def _smoothed(samples: Samples, share: Array, card_busy: Array, shared: Mask) ->
         return np.asarray(later - earlier)
 
     own, everybody = around(share * card_busy), around(card_busy)
-    return np.clip(np.divide(own, everybody, out=share.copy(), where=usable & (everybody > 1e-3)), 0, 1)
+    return np.clip(np.divide(own, everybody, out=share.copy(), where=usable & (everybody > _IDLE)), 0, 1)
 
 
 def _calibrated_power(samples: Samples, rows: Rows) -> Array:

@@ -58,6 +58,13 @@ def steady_bins(bins: Array, interval: float, job: Signals, gpus: Sequence[Signa
     return slice(first + onset, first + last)
 
 
+def within_stay(steady: slice, bins: Array, start_is_cut_off: bool) -> slice:
+    """For a run that is only the time on the GPU: it has no shut-down, and one bin at its edge is no start-up."""
+    if not steady.stop:
+        return steady
+    return slice(0 if start_is_cut_off or steady.start <= 1 else steady.start, len(bins) - 1)
+
+
 def _onset(strong: NDArray[np.intp], busy: Array) -> int:
     """The first strong bin that is not a blip ahead of a far longer pause than any that follows."""
     pauses = np.diff(strong) - 1

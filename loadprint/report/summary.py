@@ -2,6 +2,7 @@
 
 import math
 import shlex
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
@@ -42,10 +43,22 @@ def _status(profile: Profile) -> str:
     return "imported" if profile["origin"] != "recorded" and profile["status"] == "ok" else profile["status"]
 
 
+def _host_cards(profile: Profile) -> Counter[str]:
+    """How many of each model. A card is one, however many MIG instances it had."""
+    gpus = profile["hardware"]["gpus"]
+    return Counter({g["parent_uuid"] or g["uuid"]: (g["name"] or "GPU").partition(" MIG ")[0] for g in gpus}.values())
+
+
+def _models(profile: Profile) -> Counter[str]:
+    if profile["scope"] == "host":
+        return _host_cards(profile)
+    return Counter([profile["gpu"] or "GPU"] * len(profile["gpus"]))
+
+
 def _title(profile: Profile) -> Title:
     status = _status(profile) + (f" (exit {code})" if (code := profile["exit_code"]) else "")
-    count = len(profile["gpus"])
-    where = f" on {f'{count} x ' if count > 1 else ''}{profile['gpu'] or 'GPU'}" if count else ""
+    models = [f"{count} x {name}" if count > 1 else name for name, count in _models(profile).items()]
+    where = f" on {' + '.join(models)}" if models else ""
     return Title(
         f"{profile['workload']}: {status}, {duration(profile['runtime_seconds'])}{where} (run {profile['id']})"
     )
@@ -62,7 +75,8 @@ def _request(request: Request) -> list[str]:
 def _verdict(profile: Profile) -> Facts:
     verdict = profile["bottleneck"] or UNKNOWN
     if (share := profile["bottleneck_share_ratio"]) is not None:
-        verdict += f", for {percent(share)} of the steady state"
+        whole = "the time in which GPUs were held" if profile["scope"] == "host" else "the steady state"
+        verdict += f", for {percent(share)} of {whole}"
     lines = [("Bottleneck", verdict), ("Evidence", profile["finding"]), *_labelled("Advice", profile["advice"])]
     if request := profile["request"]:
         lines += _labelled("Request", _request(request))
@@ -70,10 +84,12 @@ def _verdict(profile: Profile) -> Facts:
 
 
 def _totals(profile: Profile) -> Iterator[Line]:
-    if (startup := profile["startup_seconds"]) is not None:
-        parts = [f"start-up {duration(startup)}", f"steady state {show(profile['steady_seconds'], 'seconds')}"]
+    if (steady := profile["steady_seconds"]) is not None:
+        parts = [f"steady state {duration(steady)}"]
+        if (startup := profile["startup_seconds"]) is not None and profile["scope"] != "host":
+            parts.insert(0, f"start-up {duration(startup)}")
         if (after := profile["shutdown_seconds"] or 0) > 5:
-            parts.append(f"then {duration(after)} off the GPU")
+            parts.append(f"shut-down {duration(after)}")
         if (idle := profile["idle_gpu_seconds"]) is not None:
             parts.append(f"GPU idle {duration(idle)}" + (" in all" if len(profile["gpus"]) > 1 else ""))
         throttled = {c for card in profile["gpus"] for c, s in card["throttled_seconds_by_cause"].items() if s}
@@ -89,7 +105,8 @@ def _totals(profile: Profile) -> Iterator[Line]:
         host += f" of {size(capacity)}" if (capacity := fullest["memory_bytes"]) else ""
     yield "Peak memory", host
 
-    cpu = _marked(profile, "cpu_seconds", f"{show(profile['cpu_seconds'], 'seconds')} of CPU time")
+    used = profile["cpu_seconds"]
+    cpu = UNKNOWN if used is None else _marked(profile, "cpu_seconds", f"{duration(used)} of CPU time")
     if (per_gpu := profile["cpu_cores_per_gpu"]) is not None:
         cpu += f", {per_gpu:.2f} cores per GPU"
     if (ratio := profile["gpu_cpu_ratio"]) is not None and (per_gpu or 0) >= 0.01:
@@ -216,7 +233,7 @@ def listing(profiles: Sequence[Profile]) -> Table:
             _local_time(profile["started"], "%Y-%m-%d %H:%M"),
             _status(profile),
             duration(profile["runtime_seconds"]),
-            str(len(profile["gpus"])) if profile["gpus"] or profile["bottleneck"] else _NO_FIGURE,
+            str(_models(profile).total()) if profile["gpus"] or profile["bottleneck"] else _NO_FIGURE,
             _cell(profile["gpu_utilization_ratio"], "ratio"),
             _cell(profile["peak_gpu_memory_bytes"], "bytes"),
             _cell(profile["cpu_cores"], "cores"),

@@ -6,13 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
+from loadprint.analysis.importers import faults
 from loadprint.analysis.importers.access import Server
 from loadprint.analysis.importers.client import Client
 from loadprint.analysis.importers.save import saving, write_table
 from loadprint.analysis.importers.scrapes import Columns, Scrapes
-from loadprint.analysis.importers.stay import Stay, find_stay
+from loadprint.analysis.importers.stay import Stay, find_stay, own_energy
 from loadprint.analysis.importers.tables import gpu_tables, host_tables
 from loadprint.analysis.importers.targets import Window, find_machines
+from loadprint.analysis.samples import running_total
 from loadprint.core import units
 from loadprint.core.errors import LoadprintError
 from loadprint.core.metrics import METRICS, PREFIX, metrics_of
@@ -79,18 +81,28 @@ def _write(folder: Path, stay: Stay, name: str | None) -> Run:
         status="ok",
         runtime_seconds=float(stay.times[-1] - stay.times[0]),
         notes=list(_notes(stay)),
-        recorder={"server": scrapes.client.server.url, "tenant": stay.tenant and str(stay.tenant)},
+        recorder={
+            "server": scrapes.client.server.url,
+            "tenant": stay.tenant and str(stay.tenant),
+            "start_cut_off": stay.was_there,
+            "end_cut_off": stay.still_there,
+        },
     )
     _total_cpu(run, job, stay)
     unknown = [metric.name for metric in metrics_of("job") if not job.knows(metric.name)]
     run.missing["job"] = dict.fromkeys(unknown, f"the agent gave none for this {'tenant' if stay.tenant else 'host'}")
+    every_gpu = []
     for gpu, table in gpu_tables(stay):
+        every_gpu.append(gpu)
         if table is None:
             run.notes.append(f"{gpu.label} was down throughout, and is left out.")
         else:
             write_table(folder, gpu.table, table)
             run.gpus.append(gpu)
+            run.notes += faults.outages(stay, gpu)
+    run.notes += faults.xids(stay, every_gpu)
     run.gpus.sort(key=lambda gpu: (gpu.index, gpu.uuid))
+    run.recorder["charged_joules"] = {gpu.uuid: own_energy(stay, gpu.uuid) for gpu in run.gpus}
     _add_facts(run, scrapes)
     return run
 
@@ -99,9 +111,10 @@ def _total_cpu(run: Run, job: Columns, stay: Stay) -> None:
     """A counter says nothing before its first reading or across a reset, and that time must not count as idle."""
     rows = np.flatnonzero(~np.isnan(job[_CPU]))
     growth = np.diff(job[_CPU][rows])
-    known = np.diff(stay.times[rows])[growth >= 0].sum()
+    # Only time on a GPU counts: while it is away its counter lingers, and then is gone.
+    there = running_total(np.diff(stay.times) * stay.present[1:])
+    known, expected = np.diff(there[rows])[growth >= 0].sum(), there[-1]
     if known > 0:
-        expected = max(known, np.diff(stay.times)[stay.present[1:]].sum())
         run.cpu_seconds = float(growth[growth >= 0].sum() * expected / known)
         if known < (1 - _NOTICEABLE) * expected:
             run.estimated.append("cpu_seconds")
@@ -115,6 +128,9 @@ def _add_facts(run: Run, scrapes: Scrapes) -> None:
         metric = labels.get("metric", "").removeprefix(PREFIX)
         if labels.get("uuid") in tables and metric in METRICS:
             run.missing.setdefault(tables[labels["uuid"]], {})[metric] = labels.get("reason", "the agent gave none")
+    for gpu in run.gpus:
+        if gpu.parent_uuid:  # the driver's "not supported" would seem to speak of the host's other GPUs too
+            run.missing.setdefault(gpu.table, {})["gpu_utilization_ratio"] = "MIG instances have only kernel time"
     for metric, label, key in (
         ("gpu_info", "driver_version", "driver"),
         ("gpu_info", "cuda_version", "cuda-driver"),

@@ -126,6 +126,8 @@ def _gpu_table(stay: Stay, uuid: str, device: _Device) -> tuple[Gpu, Columns | N
     if stay.tenant:
         busy, window = (_ENGINE, _ACTIVITY_OBSERVED) if parent else (_UTILIZATION, _OBSERVED)
         peaks["gpu_job_memory_bytes"] = add_tenant(table, card, busy, observed[window], uuid, stay)
+    else:
+        table["gpu_job_processes"] = card["gpu_processes"]
     energy = np.where(stay.times == times, card[_ENERGY], np.nan)
     table[_ENERGY] = counters.sparse_energy(energy, times, scrapes.interval)
     table[TIME] = stay.times - stay.times[0]

@@ -57,16 +57,18 @@ class _Gpu:
         self.ledger.charge(seconds / PERIOD, shares if divisible else None, PERIOD, watts)
         self.values |= {"gpu_power_watts": watts, "gpu_utilization_ratio": seconds / PERIOD}
         if now % ENERGY_PERIOD == 0:
+            self.ledger.spend(self.joules - self.values.get("gpu_energy_joules_total", 0.0))
             self.values["gpu_energy_joules_total"] = self.joules
 
 
 def history(
     host, zero, seconds, jobs, *, interval=15, offset=2, gpus=1, labels=None, uuid=None,
-    lost=(), down=(), restarts=(), divisible=True, mig=False, totals=True, patient=True,
+    lost=(), down=(), restarts=(), divisible=True, mig=False, totals=True, patient=True, xids=(), split_at=None,
 ):  # fmt: skip
     """Times count from `zero`. Scrapes fail in `lost`, GPU 0 is `down`, and each restart reverses the indexes.
 
-    A `patient` agent keeps a departed tenant's counters until the next scrape.
+    A `patient` agent keeps a departed tenant's counters until the next scrape. GPU 0 has `xids`, as pairs of a time
+    and a code. At `split_at` the last GPU becomes two idle MIG instances.
     """
     stored = defaultdict(lambda: ([], []))
     target = {"job": "gpu", "instance": f"{host}.example:9840"} | (labels or {})
@@ -85,7 +87,13 @@ def history(
             card.tick(now, [job for job in jobs if job.gpu == number], divisible, interval * patient)
         if now % PERIOD == 0:
             cpu += 4 * PERIOD
-            usage = {j.who: 50 + j.cores * (min(now, j.end) - j.start) for j in jobs if j.start <= now < j.end + 11}
+            usage = {j.who: 50 + j.cores * (min(now, j.end) - j.start) for j in jobs if j.start <= now < j.end + 30}
+            for who in usage.keys() - {job.who for job in jobs if job.gpu} if down and now >= down[0] else ():
+                # The agent forgets the tenants of a GPU that is down, and counts from 0 when it meets them again.
+                before = next(50 + j.cores * (down[-1] - j.start) for j in jobs if j.who == who)
+                usage[who] -= before
+                if now in down:
+                    del usage[who]
         if (now - offset) % interval or now in lost:
             continue
         store("host_info", 1, host=host, cpu_model="Xeon", kernel="6.8")
@@ -108,6 +116,17 @@ def history(
                 "uuid": f"{'MIG' if mig else 'GPU'}-{uuid or host}-{number}",
                 "gpu": str(0 if mig else order[number]),
             }
+            for at, code in xids if number == 0 else ():
+                if at <= now:
+                    store("gpu_xid_last_timestamp_seconds", zero + at, **own, xid=str(code))
+            if split_at and now >= split_at and number == gpus - 1:
+                store("gpu_info", 1, **own, name="H100", mig="parent")
+                for part in (own | {"uuid": f"MIG-{n}-{host}"} for n in range(2)):
+                    store("gpu_info", 1, **part, name="H100 MIG 1g.10gb", mig="instance", parent_uuid=own["uuid"])
+                    store("gpu_missing_info", 1, **part, metric="loadprint_gpu_utilization_ratio", reason="unsupported")
+                    store("gpu_up", 1, **part)
+                    store("gpu_processes", 0, **part)
+                continue
             layout = {"mig": "instance", "parent_uuid": f"GPU-{host}"} if mig else {"mig": "off"}
             store("gpu_info", 1, **own, **layout, name="H100", driver_version="580.65.06")
             store("gpu_up", up := number > 0 or now not in down, **own)
@@ -117,5 +136,6 @@ def history(
                 if not (mig and any(word in name for word in ("utilization", "busy", "power", "energy"))):
                     store(name, value, **own)
             for series in card.ledger.series(own, card.used, now, 0) if up else ():
-                store(series.name, series.value, **series.labels)
+                if not (mig and "energy" in series.name):
+                    store(series.name, series.value, **series.labels)
     return [(dict(key), times, values) for key, (times, values) in stored.items()]

@@ -11,6 +11,7 @@ from loadprint.analysis.importers import client, prometheus, scrapes
 from loadprint.analysis.importers.access import server_at
 from loadprint.analysis.importers.prometheus import import_window
 from loadprint.core.errors import LoadprintError
+from loadprint.report import summary
 from tests.analysis.importers.history import GIB, Job, history
 from tests.servers import BLOCK_SECONDS, Prometheus, VictoriaMetrics
 from tests.support import loadprint, profiles, resource
@@ -52,6 +53,17 @@ def past():
         *host("wide2", [Job("slurm:6", 100, 700, 0.7)], 900),
         *host("clone", steady("user:ed", 0.1), 600, uuid="east", labels={"instance": "east:9840"}),
         *host("clone", steady("user:flo", 0.9), 600, uuid="west", labels={"instance": "west:9840"}),
+        *(s for offset in (2, 7, 12) for s in host(f"visited{offset}", [
+            Job(f"slurm:{200 + offset}", 63, 83, 1.0), Job(f"user:idler{offset}", 0, 9999, 0.0),
+        ], 300, offset=offset)),
+        *host("mps", [*steady("user:mps1", 1.0), *steady("user:mps2", 0.0)], 110, interval=5, divisible=False),
+        *host("outage", [Job("user:spin", 0, 9999, 1.0, cores=1)], 112, interval=5, down=range(25, 45)),
+        *host("unused", [], 330, gpus=2),
+        *host("seldom", [Job("user:brief", 100, 400, 1.0)], 1500),
+        *host("eventful", [Job("slurm:8", 30, 9999, 1.0), Job("slurm:9", 0, 9999, 1.0, gpu=1)], 330, gpus=3,
+              down=range(150, 9999), xids=[(0, 13), (150, 79)], split_at=120),
+        *host("level", [Job("slurm:10", 33, 213, 1.0), Job("slurm:11", 33, 73, 1.0, gpu=1),
+                        Job("slurm:11", 128, 188, 1.0, gpu=1)], 300, gpus=2),
         *host("long", steady("slurm:7"), LONG, interval=60, restarts=[20 * HOUR, 24 * HOUR]),
     ]  # fmt: skip
 
@@ -80,6 +92,10 @@ def cut(server, store):
 
 def notes(profile):
     return " ".join(profile["notes"])
+
+
+def printed(profile):
+    return " ".join(loadprint("report", profile["id"], "--brief").stdout.split())
 
 
 def test_a_tenant_that_shares_a_gpu_gets_its_own_figures(cut):
@@ -176,6 +192,77 @@ def test_an_unknown_share_stays_unknown(cut):
     job = cut(tenant="5")
     assert job["gpu_utilization_ratio"] is job["energy_joules"] is job["bottleneck"] is None
     assert job["peak_gpu_memory_bytes"] == 10 * GIB
+
+
+@pytest.mark.parametrize("tenant", ["mps1", "mps2", "5"])
+def test_an_unknown_share_has_no_power(cut, tenant):
+    job = cut(tenant=tenant)
+    assert resource(job, "gpu_power_watts") is job["energy_joules"] is None
+    assert "Power" not in printed(job)
+
+
+@pytest.mark.parametrize("offset", [2, 7, 12])
+def test_a_short_job_beside_an_idle_holder_agrees_with_the_agents_counters(cut, series, offset):
+    name = str(200 + offset)
+    counted = {labels["__name__"]: values[-1] for labels, _, values in series if labels.get("tenant") == name}
+    job = cut(tenant=name)
+    assert job["runtime_seconds"] == approx(counted["loadprint_tenant_gpu_present_seconds_total"], abs=1)
+    assert job["gpu_utilization_ratio"] * job["runtime_seconds"] == approx(20, rel=0.02)
+    assert job["energy_joules"] == approx(counted["loadprint_tenant_gpu_energy_joules_total"])
+    assert resource(job, "gpu_sm_active_ratio")["peak"] <= 0.9501
+
+
+def test_cpu_time_runs_on_through_an_outage(cut):
+    job = cut(tenant="spin")
+    assert (job["runtime_seconds"], job["cpu_seconds"], job["cpu_cores_per_gpu"]) == approx((110, 110, 1))
+    assert "cpu_seconds" in job["estimated"] and "GPU 0 was down for 20.0 s" in notes(job)
+
+
+def test_gpus_that_nobody_holds_do_not_wait_for_the_cpu(cut):
+    host = cut(host="unused")
+    assert host["bottleneck"] is None and not host["advice"] and "GPUs were unused" in host["finding"]
+    assert host["peak_gpu_memory_bytes"] == 0 and "GPU unknown" not in printed(host)
+    host = cut(host="seldom")
+    assert host["bottleneck"] == "gpu-compute" and host["bottleneck_share_ratio"] > 0.9
+    assert host["gpu_utilization_ratio"] == approx(0.2, abs=0.01)
+
+
+def test_a_host_counts_cards_and_tells_of_their_faults(cut):
+    host = cut(host="eventful")
+    text = printed(host)
+    assert len(host["gpus"]) == 5 and " on 3 x H100 (run" in text
+    assert host["cpu_cores_per_gpu"] == approx(4 / 3)
+    assert "GPU 0 was down for 0:03:00" in text and "GPU 0 reported Xid 79 during" in text
+    assert "Utilization: MIG instances" in text and "unsupported" not in text
+
+
+def test_a_tenant_hears_of_the_faults_of_its_own_gpus(cut):
+    lost = notes(cut(tenant="slurm:8"))
+    assert "GPU 0 went down" in lost and "Xid 79" in lost and "end is cut off" in lost
+    assert "Xid" not in notes(spared := cut(tenant="slurm:9")) and "down" not in notes(spared)
+
+
+def test_the_edges_of_a_stay_are_not_start_up_or_shut_down(cut):
+    idler = cut(tenant="idler2")
+    assert idler["startup_seconds"] is idler["shutdown_seconds"] is None
+    assert idler["steady_seconds"] == idler["runtime_seconds"]
+    assert "start-up" not in printed(idler) and "shut-down" not in printed(idler)
+    job = cut(tenant="slurm:10")
+    assert job["startup_seconds"] == job["shutdown_seconds"] == 0
+
+
+@pytest.mark.parametrize(("tenant", "busy", "held"), [("slurm:10", 180, 185), ("slurm:11", 100, 110)])
+def test_power_levels_are_those_that_were_read(cut, tenant, busy, held):
+    job = cut(tenant=tenant)
+    power = resource(job, "gpu_power_watts")
+    assert (power["p50"], power["peak"]) == approx((600, 600))
+    assert job["energy_joules"] == approx(500 * busy + 100 * held)
+    assert power["mean"] * job["runtime_seconds"] == approx(job["energy_joules"])
+
+
+def test_unknown_cpu_time_is_worded_plainly(cut):
+    job = cut(tenant="slurm:10") | {"cpu_seconds": None, "cpu_cores_per_gpu": None, "gpu_cpu_ratio": None}
+    assert ("CPU", "unknown") in summary._totals(job)
 
 
 def test_mig_instances_are_the_gpus(cut):
