@@ -177,7 +177,7 @@ def _figures(recorded: Recorded) -> Figures:
     phases = phase_windows(recorded.folder, run.phases, runtime)
     job = job_signals(samples, bins)
     steady, is_host = slice(0, 0), run.scope == "host"
-    start_cut_off, end_cut_off = (bool(run.recorder.get(f"{edge}_cut_off")) for edge in ("start", "end"))
+    start_cut_off, end_cut_off = (edge in run.cut_off for edge in ("start", "end"))
     if run.gpus and is_host:  # a host does not start up
         steady = slice(0, len(bins) - 1)
     elif run.gpus:

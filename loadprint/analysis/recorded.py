@@ -27,7 +27,7 @@ class Recorded:
         rows = in_order(read_rows(self.folder, gpu.table))
         if only:
             rows = rows[[name for name in rows.dtype.names or () if name == TIME or name in only]]
-        joules = self.run.recorder.get("charged_joules", {}).get(gpu.uuid)
+        joules = gpu.charged_joules
         return job_share(rows, self.runtime, self.run.interval_seconds, self.run.scope == "host", joules)
 
 

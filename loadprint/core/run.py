@@ -48,6 +48,9 @@ class Gpu:
     credit: Literal["process", "device", "chosen"] | None = None
     """Why it counts as the job's: its PIDs were on it, it filled while they could not be matched, or the user said."""
 
+    charged_joules: float | None = None
+    """The job's energy, where something counted it better than the samples can."""
+
     @property
     def label(self) -> str:
         return f"GPU {self.index}" + (f" {self.uuid[:12]}" if self.parent_uuid else "")
@@ -70,6 +73,8 @@ class Run:
     """How its samples came to be: `recorded`, or what they were imported from."""
     scope: Literal["job", "part", "host"] = "job"
     """What it covers: a job from start to end, a part of one, or all that ran on a host."""
+    cut_off: list[str] = field(default_factory=list)
+    """Which of `start` and `end` a part lacks."""
     status: Status = "running"
     command: list[str] = field(default_factory=list)
     exit_code: int | None = None

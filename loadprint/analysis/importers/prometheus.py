@@ -78,14 +78,13 @@ def _write(folder: Path, stay: Stay, name: str | None) -> Run:
         scrapes.interval,
         origin=ORIGIN,
         scope="host" if stay.tenant is None else "part" if stay.was_there or stay.still_there else "job",
+        cut_off=[edge for edge, is_cut in (("start", stay.was_there), ("end", stay.still_there)) if is_cut],
         status="ok",
         runtime_seconds=float(stay.times[-1] - stay.times[0]),
         notes=list(_notes(stay)),
         recorder={
             "server": scrapes.client.server.url,
             "tenant": stay.tenant and str(stay.tenant),
-            "start_cut_off": stay.was_there,
-            "end_cut_off": stay.still_there,
         },
     )
     _total_cpu(run, job, stay)
@@ -102,7 +101,8 @@ def _write(folder: Path, stay: Stay, name: str | None) -> Run:
             run.notes += faults.outages(stay, gpu)
     run.notes += faults.xids(stay, every_gpu)
     run.gpus.sort(key=lambda gpu: (gpu.index, gpu.uuid))
-    run.recorder["charged_joules"] = {gpu.uuid: own_energy(stay, gpu.uuid) for gpu in run.gpus}
+    for gpu in run.gpus:
+        gpu.charged_joules = own_energy(stay, gpu.uuid)
     _add_facts(run, scrapes)
     return run
 
