@@ -105,7 +105,7 @@ class Credit:
                 self._gpu.credit = "device"
             else:
                 self.saw_newcomer = True
-        if self._gpu.credit is None and used > _BOOKKEEPING_BYTES:  # it was full before we first looked
+        elif self._gpu.credit is None and used > _BOOKKEEPING_BYTES:  # it was full before we first looked
             self.blind |= self._could_be_the_jobs()
         if self._gpu.credit is None or grown <= _CONTEXT_BYTES:
             return {"gpu_job_processes": 0, "gpu_job_memory_bytes": 0, "gpu_job_share_ratio": 1}

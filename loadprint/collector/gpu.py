@@ -11,6 +11,10 @@ from loadprint.core.metrics import METRICS
 from loadprint.core.run import Gpu
 
 GPM_SWITCH = "LOADPRINT_GPM"
+BUFFERED_SECONDS = 14.0
+"""How far back the driver keeps utilization samples."""
+LONGEST_INTERVAL = 10.0
+"""Readings this far apart still lose none of them."""
 
 _POWER_CAP, _SLOWDOWN, _THERMAL, _POWER_BRAKE = 0x4, 0x8, 0x20 | 0x40, 0x80
 _THROTTLES = ("gpu_power_throttled_ratio", "gpu_thermal_throttled_ratio", "gpu_hardware_throttled_ratio")

@@ -8,7 +8,7 @@ from loadprint.collector import nvml
 from loadprint.collector.credit import Credit, is_named
 from loadprint.collector.devices import Device, devices_at
 from loadprint.collector.folder import RunFolder
-from loadprint.collector.gpu import GpuSource
+from loadprint.collector.gpu import LONGEST_INTERVAL, GpuSource
 from loadprint.collector.readings import LostError, UnavailableError, UnsupportedError
 from loadprint.collector.sampler import Sampler
 from loadprint.collector.tree import Tree
@@ -18,7 +18,6 @@ Keep = Callable[[str, float, Values], float]
 """Stores a table's sample, taken at a monotonic time. Returns the seconds until the next is due."""
 
 _FIRST_RETRY, _LAST_RETRY = 1.0, 10.0
-_LONGEST_INTERVAL = 10.0  # the driver keeps about 14 s of utilization samples
 _LONGEST_LOOK = 1.0  # whatever the interval, the job must not come and go unseen
 _STALE_SECONDS = 5.0  # a sample that took longer has no one moment that it belongs to
 
@@ -140,7 +139,7 @@ class _Card:
         if time.monotonic() - now > _STALE_SECONDS:
             self._folder.note(f"The driver stalled on GPU {self.gpu.index}, so its samples have a gap.")
             return 0.0
-        return min(self._keep(self.gpu.table, now, values), _LONGEST_INTERVAL if self.gpu.credit else _LONGEST_LOOK)
+        return min(self._keep(self.gpu.table, now, values), LONGEST_INTERVAL if self.gpu.credit else _LONGEST_LOOK)
 
     def _reopen(self) -> GpuSource:
         nvml.start()

@@ -220,6 +220,8 @@ TOTALS = {name: _total_of(metric) for name, metric in _OF_A_DEVICE.items() if me
 EXPORTED = _OF_A_DEVICE | {m.name: m for m in (*TOTALS.values(), *(Metric(*row) for row in _AGENT_ROWS))}
 """What the agent can export, each after `PREFIX`."""
 CATALOGUE = METRICS | EXPORTED
+OF_THE_CARD = [name for name in METRICS if re.fullmatch("gpu_.*(celsius|hertz|throttled_ratio)", name)]
+"""What the MIG instances of a card have in common. The agent exports it once, for the card."""
 
 
 def metrics_of(source: str) -> list[Metric]:

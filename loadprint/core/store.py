@@ -23,10 +23,13 @@ def store_path(chosen: str | os.PathLike[str] | None = None) -> Path:
     return Path(os.path.abspath(os.path.expanduser(path)))
 
 
-def new_id() -> str:
+def id_from(random: bytes) -> str:
     # A leading letter other than "e" keeps spreadsheets and CSV readers from taking the id for a number.
-    random = os.urandom(6)
     return "abcdf"[random[0] % 5] + random[1:].hex()[:9]
+
+
+def new_id() -> str:
+    return id_from(os.urandom(6))
 
 
 def run_folders(store: Path) -> list[Path]:

@@ -14,15 +14,14 @@ from loadprint.analysis.samples import Array
 from loadprint.core import table
 from loadprint.core.errors import DamagedRunError, LoadprintError
 from loadprint.core.run import Run, read_run, write_run
-from loadprint.core.store import Stored
+from loadprint.core.store import Stored, id_from
 
 _GROWING = "growing"
 
 
 def id_of(*identity: object) -> str:
     """Shaped as `store.new_id`, but the same each time."""
-    digest = hashlib.sha256(json.dumps(identity).encode()).digest()
-    return "abcdf"[digest[0] % 5] + digest[1:].hex()[:9]
+    return id_from(hashlib.sha256(json.dumps(identity).encode()).digest())
 
 
 def write_table(folder: Path, name: str, columns: Mapping[str, Array]) -> None:

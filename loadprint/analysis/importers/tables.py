@@ -10,7 +10,7 @@ from loadprint.analysis.importers.client import Labels
 from loadprint.analysis.importers.scrapes import Columns
 from loadprint.analysis.importers.stay import Stay, add_tenant
 from loadprint.analysis.samples import Array, Mask
-from loadprint.core.metrics import EXPORTED, METRICS, TOTALS, metrics_of
+from loadprint.core.metrics import EXPORTED, METRICS, OF_THE_CARD, TOTALS, metrics_of
 from loadprint.core.run import Gpu, Host
 from loadprint.core.table import TIME
 
@@ -18,7 +18,6 @@ _UTILIZATION, _ENGINE, _ENERGY = "gpu_utilization_ratio", "gpu_engine_active_rat
 _OBSERVED, _ACTIVITY_OBSERVED = "gpu_utilization_observed_seconds_total", "gpu_activity_observed_seconds_total"
 _USED, _PEAK = "gpu_memory_used_bytes", "gpu_peak_memory_used_bytes"
 _GAUGES = [m.name for m in metrics_of("gpu") if m.kind == "gauge" and m.name in EXPORTED]
-_OF_THE_CARD = [name for name in _GAUGES if name.endswith(("celsius", "hertz", "throttled_ratio"))]
 _FACTS = ["gpu_memory_capacity_bytes", "gpu_power_limit_watts", "gpu_pcie_link_capacity_bytes_per_second"]
 _SIZES = ["host_sockets", "host_logical_cpus", "host_memory_capacity_bytes"]
 _HOST_AS_JOB = {
@@ -105,7 +104,7 @@ def _gpu_table(stay: Stay, uuid: str, device: _Device) -> tuple[Gpu, Columns | N
     spot_checked = [name for name, total in TOTALS.items() if not card.knows(total.name)]
     card.update(scrapes.read(spot_checked, which))
     if parent := device.labels.get("parent_uuid"):
-        card.update(scrapes.read(_OF_THE_CARD, {"uuid": parent}))
+        card.update(scrapes.read(OF_THE_CARD, {"uuid": parent}))
     gpu = _describe(uuid, device.labels, card, stay)
     up = (card["gpu_up"] == 1) & device.usable
     if not up[1:].any():

@@ -10,13 +10,13 @@ from loadprint.collector.agent.holders import Holders, VgpuHolders
 from loadprint.collector.agent.ledger import tenant_labels
 from loadprint.collector.agent.unit import Books, Unit
 from loadprint.collector.devices import Device, card_at, instances_of, is_partitioned
+from loadprint.collector.gpu import LONGEST_INTERVAL
 from loadprint.collector.readings import LostError, UnavailableError
 from loadprint.collector.tenants.directory import Directory, named
 from loadprint.collector.tenants.vms import pci_address
 from loadprint.core.metrics import Values
 
 GLANCE_SECONDS = 1.0
-_LONGEST_INTERVAL = 10.0  # the driver keeps about 14 s of utilization samples
 _SHORTEST_WINDOW = 0.15
 _LAYOUT_SECONDS = 9.0
 _RETRY_SECONDS = 2.0
@@ -105,6 +105,9 @@ class _Connection:
                 xids[key] = xids.get(key, 0) + 1
                 xids[f"gpu_xid_last_timestamp_seconds/{code}"] = time.time()
 
+    def series(self, now: float) -> list[Series]:
+        return [series for unit in self.units for series in unit.series(now)]
+
     def lasting(self) -> list[Series]:
         return [*self.identity, *series_of(self.history.xids, self.units[0].labels)]
 
@@ -127,7 +130,7 @@ class Slot:
         self.failed = False
         self.enabled = True
         self._shared = shared
-        self._interval = min(shared.interval, _LONGEST_INTERVAL)
+        self._interval = min(shared.interval, LONGEST_INTERVAL)
         self._glance = min(self._interval, GLANCE_SECONDS)
         self._connection: _Connection | None = None
         self._due = self._layout_due = 0.0
@@ -181,7 +184,7 @@ class Slot:
         if now < self._due - 0.01:
             post = board.posts[self._source]
             if sum(unit.glance(now) for unit in connection.units):
-                post.series = [series for unit in connection.units for series in unit.series(now)]
+                post.series = connection.series(now)
             post.renew(self._glance)
             return
         if now >= self._layout_due:
@@ -191,9 +194,9 @@ class Slot:
         for unit in connection.units:
             unit.read(now)
         connection.take_xids()
-        if time.monotonic() - now > _LONGEST_INTERVAL:
+        if time.monotonic() - now > LONGEST_INTERVAL:
             raise LostError("it stalled")
-        series = [series for unit in connection.units for series in unit.series(now)]
+        series = connection.series(now)
         board.post(self._source, Post(series, None, connection.lasting(), connection.gpus(), now), self._glance)
         self._reads += 1
         # Means need two readings, so the second comes soon.

@@ -9,10 +9,10 @@ from loadprint.collector.agent.health import Health
 from loadprint.collector.agent.holders import Holders
 from loadprint.collector.agent.ledger import IDLE, Ledger, Peak
 from loadprint.collector.devices import Device
-from loadprint.collector.gpu import GpuSource, most_watts
+from loadprint.collector.gpu import BUFFERED_SECONDS, GpuSource, most_watts
 from loadprint.collector.readings import LostError, Readings, UnavailableError
 from loadprint.collector.tenants.directory import Tenant
-from loadprint.core.metrics import PREFIX, TOTALS, Values
+from loadprint.core.metrics import OF_THE_CARD, PREFIX, TOTALS, Values
 
 _UTILIZATION, _ENGINE = "gpu_utilization_ratio", "gpu_engine_active_ratio"
 _USED, _ENERGY = "gpu_memory_used_bytes", "gpu_energy_joules_total"
@@ -24,7 +24,6 @@ _WINDOWS = [
 ]
 _ENERGY_PERIOD = 15.0
 _RETRY = 10.0
-_LONGEST_WINDOW = 14.0  # the driver keeps no more utilization samples than this
 
 
 @dataclass
@@ -85,7 +84,7 @@ class Unit:
         self._health.read(now)
 
         before, self._read_at = self._read_at, now
-        if before is not None and now - before <= _LONGEST_WINDOW:
+        if before is not None and now - before <= BUFFERED_SECONDS:
             self._close_window(fresh | means, now - before)
         elif self._holders:
             self._books.ledger.charge(None, None, 0.0, 0.0)
@@ -160,8 +159,8 @@ class Unit:
         gpu, books = self.device.gpu, self._books
         used = None if self._used is None else self._shown_used(self._used)
         found: dict[str, float | None] = {**self._values, **books.totals}
-        if self.device.mig_id is not None:  # temperature, clocks and throttling are the card's
-            found = {name: v for name, v in found.items() if not name.endswith(("celsius", "hertz", "throttled_ratio"))}
+        if self.device.mig_id is not None:
+            found = {name: v for name, v in found.items() if name not in OF_THE_CARD}
         found |= {
             _ENERGY: books.totals.get(_ENERGY) if _ENERGY in self._source.state.latest else None,
             _USED: used,
