@@ -248,6 +248,29 @@ def test_unlike_devices_are_refused(at, tmp_path, monkeypatch):
     assert "cannot be compared bit by bit" in done.stderr
 
 
+def test_what_new_memory_held_before_raises_no_alarm(tmp_path, monkeypatch):
+    code = """
+        import torch
+        from torch import nn
+        for batch, shape in ((4, torch.contiguous_format), (4, torch.channels_last), (0, torch.contiguous_format)):
+            layers = nn.Conv2d(4, 8, 3, 2, groups=2), nn.BatchNorm2d(8), nn.ConvTranspose2d(8, 4, 1, 3)
+            model = nn.Sequential(*layers, nn.BatchNorm2d(4).eval()).to("cuda", memory_format=shape)
+            x = torch.randn(batch, 4, 32, 32, device="cuda").to(memory_format=shape).requires_grad_()
+            y = model(x)
+            y.masked_fill(y < 0, 0).double().clone().sum().backward()
+            results = (y, x.grad, *(one.grad for one in model.parameters()), torch.empty(999, device="cuda"))
+            print(sum(one.cpu().isnan().any().item() for one in results))
+    """
+    with ExitStack() as stack:
+        servers = []
+        for byte in ("85", "127"):  # with which glibc fills what it hands out
+            monkeypatch.setenv("MALLOC_PERTURB_", byte)
+            servers.append(stack.enter_context(serving(tmp_path / byte)))
+        done = run_remote(",".join(server.address for server in servers), code)
+    assert done.stdout.split() == ["1"] * 3, done.stderr
+    assert "no mismatch" in done.stderr
+
+
 def test_operators_without_a_deterministic_kernel_and_mistakes(at):
     code = """
         import json, torch

@@ -22,6 +22,20 @@ _UNANNOUNCED: dict[str, Callable[..., bool]] = {
     # Their deterministic kernels fail on a tensor of no dimensions.
     **dict.fromkeys(("scatter", "scatter_add", "scatter_reduce"), lambda tensor, *_: not tensor.dim()),
 }
+# To be deterministic, PyTorch fills all new memory. These write over every byte of theirs, and make the most of it.
+_WRITE_ALL = frozenset(
+    f"aten::{name}"
+    for name in (
+        *("convolution", "convolution_backward", "native_batch_norm", "native_batch_norm_backward"),
+        *("clone", "_to_copy", "masked_fill.Scalar"),
+    )
+)
+_fill_new_memory: Callable[[bool], None] = torch._C._set_deterministic_fill_uninitialized_memory
+
+
+def _writes_all(name: str, args: list[Any]) -> bool:
+    """Given an empty tensor, a kernel may return early."""
+    return name in _WRITE_ALL and all(one.numel() for one in args if isinstance(one, torch.Tensor))
 
 
 def deterministically(name: str, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -29,10 +43,13 @@ def deterministically(name: str, function: Any, args: list[Any], kwargs: dict[st
     unannounced = _UNANNOUNCED.get(name.partition("::")[2].partition(".")[0].strip("_"))
     if not (unannounced and unannounced(*args)):
         try:
+            _fill_new_memory(not _writes_all(name, args))
             return function(*args, **kwargs)
         except RuntimeError as error:
             if "does not have a deterministic implementation" not in str(error):
                 raise
+        finally:
+            _fill_new_memory(True)
     return _on_the_cpu(name, function, args, kwargs)
 
 

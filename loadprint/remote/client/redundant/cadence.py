@@ -8,7 +8,7 @@ LARGEST_LOG = 4 << 30
 _BYTES_PER_CALL = 48  # what Python adds to each entry
 _ROUND_TRIP = 0.002
 """What any snapshot is taken to cost beyond the server's own time, since the queue of calls runs dry."""
-_SHARE_OF_TIME = 0.02
+_SHARE_OF_TIME = 0.01
 _SMALL_SNAPSHOT = 64 << 20
 _FEWEST_CALLS = 32
 _FAIR_CHANCE = 0.001
