@@ -2,7 +2,7 @@
 
 study    five tenants upload two matrices, multiply them and download the product, in a budget that fits one call
 light    a light tenant's waiting beside a greedy uploader, and beside a greedy computer
-weights  two greedy tenants of weights 1 and 3
+weights  two greedy tenants of weights 1 and 3, and two of one weight whose uploads differ in size
 assert   one tenant trips a device-side assert while another goes on
 bulk     one tenant's upload and download speed, and the cost of a small call
 
@@ -154,6 +154,10 @@ def run_weights(servers: dict[str, str], scale: int, seconds: float) -> None:
     for greedy, size in ((uploader, 4096), (computer, 4096)):
         found = together(servers["fair"], dict.fromkeys(("one", "three"), partial(greedy, size // scale)), seconds)
         print(f"  {greedy.__name__}s of weights 1 and 3: 1 to {found['one']['step'] / found['three']['step']:.2f}")
+    sizes = {"small": 4096, "large": 8192}
+    found = together(servers["fair"], {name: partial(uploader, size // scale) for name, size in sizes.items()}, seconds)
+    small, large = (own["upload"] / own["step"] for own in found.values())
+    print(f"  upload time of equal tenants, small uploads to large: 1 to {large / small:.2f}")
 
 
 def run_assert(servers: dict[str, str], scale: int, seconds: float) -> None:

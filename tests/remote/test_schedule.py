@@ -46,6 +46,44 @@ def test_a_large_transfer_gives_way_soon_only_to_a_small_one(waiting, least, mos
     assert least <= tick * TICK <= most
 
 
+def uploading(tenants, rate=2e9, ticks=10_000):
+    """The share of the time for which each uploads. A tenant is its weight, its MiB, and its pause after each."""
+    lane, had = Lane(0, fair=True), Counter()
+    habits = {Party(n, str(n), weight): (mib << 20, pause) for n, (weight, mib, pause) in enumerate(tenants)}
+    left, back = Counter(), dict.fromkeys(habits, 0)
+    for now in (tick * TICK for tick in range(ticks)):
+        lane.advance(now)
+        for party, (nbytes, _) in habits.items():
+            if left[party] <= 0 and now >= back[party]:
+                left[party] = nbytes
+            if left[party] > 0 and party != lane.holder and party not in lane.waiting:
+                lane.ask(party, left[party])
+        while due := [party for party, order in lane.decide() if order == (control.YIELD, 0, Demand.NOW)]:
+            lane.ask(due[0], left[due[0]])
+        if holder := lane.holder:
+            had[holder] += 1
+            left[holder] -= rate * TICK
+            lane.hear(holder, TICK)
+            if left[holder] <= 0 and (pause := habits[holder][1]):
+                back[holder] = now + pause
+                lane.give_back(holder)
+    return [had[party] / ticks for party in habits]
+
+
+@pytest.mark.parametrize("mib", [16, 64, 256, 1024])
+@pytest.mark.parametrize("weight", [1, 3])
+@pytest.mark.parametrize(("other_mib", "other_pause"), [(64, 0.008), (256, 0), (2048, 0.008)])
+def test_long_turns_keep_to_the_shares(mib, weight, other_mib, other_pause):
+    share, _ = uploading([(weight, mib, mib / 16000), (1, other_mib, other_pause)])
+    assert share == pytest.approx(weight / (weight + 1), abs=0.08)
+
+
+@pytest.mark.parametrize("rate", [1.2e9, 2e9])
+def test_equal_tenants_upload_in_turn_and_not_in_step(rate):
+    shares = uploading([(1, 512, 0.25)] * 5, rate)
+    assert sum(shares) > 0.97 and max(shares) < 1.1 * min(shares)
+
+
 def test_fifo_goes_by_arrival_and_passes_over_a_silent_holder():
     lane, parties = Lane(0, fair=False), [Party(n, str(n), n) for n in (1, 3, 2)]
     for party in parties:

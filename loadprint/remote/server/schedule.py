@@ -35,6 +35,8 @@ class Lane:
         self._shares = Shares()
         self._demand = Demand.NONE
         self._now = self._granted = self._heard = 0.0
+        self._opening = 0.0
+        """The holder's score when its turn began."""
 
     def advance(self, now: float) -> None:
         """A turn that keeps another waiting counts in full. One that nobody wants counts as far as it is used."""
@@ -75,7 +77,7 @@ class Lane:
         if self.waiting and self.holder is None:
             self.holder = self._next()
             self.waiting.remove(self.holder)
-            self._demand, self._granted = Demand.NONE, self._now
+            self._demand, self._granted, self._opening = Demand.NONE, self._now, self._shares.score(self.holder)
             yield self.holder, (control.TURN, self._number)
         if self.waiting and self.holder:
             due = not self._fair or self._is_due(self.holder)
@@ -87,11 +89,14 @@ class Lane:
         """Among large transfers only, turns are long.
 
         In short turns they would all end together. Then all would compute, and all download, while this lane lay idle.
+        A holder that began ahead of one that now waits only found the lane free, and has no right to a long turn.
         """
         held = self._now - self._granted
         bulk = min(_LONGEST_BULK_TURN, min(self._sizes[party] for party in (holder, *self.waiting)) / _BULK_RATE)
         bulk *= min(1, *(holder.weight / party.weight for party in self.waiting))
-        return held >= bulk and self._shares.must_yield(holder, held, self._next())
+        waiter = self._next()
+        is_long = held < bulk and not self._shares.was_ahead(self._opening, held, waiter)
+        return not is_long and self._shares.must_yield(holder, held, waiter)
 
     def _next(self) -> Party:
         return min(self.waiting, key=self._shares.score) if self._fair else self.waiting[0]

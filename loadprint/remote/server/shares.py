@@ -35,6 +35,10 @@ class Shares:
     def score(self, party: Party) -> float:
         return self._used.get(party.tenant, 0) / party.weight
 
+    def was_ahead(self, score: float, seconds_ago: float, other: Party) -> bool:
+        """Whether a score of that time, as it has faded since, is clearly above the other's."""
+        return score * exp(-seconds_ago / RECENT) > self.score(other) + SLICE / other.weight
+
     def must_yield(self, holder: Party, held_seconds: float, waiter: Party) -> bool:
         if holder.tenant == waiter.tenant:
             return held_seconds >= SLICE
