@@ -72,7 +72,7 @@ class Redundant:
         def poll(before: Sequence[bytes] = ()) -> Answers:
             nonlocal sender
             sender = team.members[self._sender % len(team.members)]
-            if len(before) > 1:  # so that no member starts later than another
+            if sum(map(len, before)) > wire.INLINE:  # so that no member starts much later than another
                 team.send(before)
                 before = ()
             team.each(lambda m: m.link.send(wire.messages([*before, download_question(place, size, m is sender)])))
