@@ -95,6 +95,17 @@ def test_fifo_goes_by_arrival_and_passes_over_a_silent_holder():
     assert served == parties
 
 
+def test_memory_that_nobody_wanted_is_not_held_against_a_tenant():
+    budget, (early, late) = Budget(SIZE, fair=True), (Party(n, str(n), 1) for n in (1, 2))
+    budget.ask(early, SIZE, SIZE)
+    assert list(budget.decide()) == [(early, (control.GRANT, SIZE))]
+    budget.advance(10)
+    budget.release(early, SIZE)
+    for party in (early, late):
+        budget.ask(party, SIZE, SIZE)
+    assert next(budget.decide()) == (early, (control.GRANT, SIZE))
+
+
 @quick
 @given(
     st.lists(st.tuples(st.integers(1, SIZE), st.integers(1, SIZE), st.integers(1, 9)), min_size=1, max_size=5),

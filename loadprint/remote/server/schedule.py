@@ -137,8 +137,9 @@ class Budget:
         return self.size - sum(holding.allowance for holding in self.holdings.values())
 
     def advance(self, now: float) -> None:
+        """Memory counts against its holders only while it keeps someone waiting."""
         parts = [(party, holding.allowance / self.size) for party, holding in self.holdings.items()]
-        self._shares.charge(now - self._now, parts)
+        self._shares.charge(now - self._now, parts if self.waiting else [])
         self._now = now
 
     def ask(self, party: Party, need: int, want: int) -> None:
