@@ -60,6 +60,7 @@ def _observe(case: Case, device: str, redundant: bool) -> Failed | list[Any]:
     try:
         args, kwargs = moved(case.arguments, device)
         given = tensors_in((args, kwargs))
+        versions = [tensor._version for tensor in given]
         torch.default_generator.manual_seed(1)
         torch.cuda.manual_seed_all(1)
         # What autograd saves for the backward pass is compared too.
@@ -68,6 +69,8 @@ def _observe(case: Case, device: str, redundant: bool) -> Failed | list[Any]:
             results = case.call(*args, **kwargs)
         _synchronize(device)
         seen = [_seen(value, given, case.defined) for value in (*tree_leaves(results), *given[:4])]
+        # Autograd must know which were written.
+        seen.append([tensor._version > version for tensor, version in zip(given, versions, strict=True)])
         if redundant and _mismatches() > before:
             seen = Failed("alarm", "repaired by a replay")
     except Exception as error:

@@ -4,6 +4,8 @@ import builtins
 
 import torch
 
+from loadprint.core.units import size
+
 
 class RemoteError(RuntimeError):
     """A remote GPU cannot do this, or cannot be reached. A RuntimeError, as PyTorch's own are."""
@@ -15,6 +17,19 @@ class LostError(RemoteError):
 
 class CorruptionError(RemoteError):
     """Redundant servers keep disagreeing."""
+
+
+def call_too_large(need: int, limit: int) -> Exception:
+    return torch.OutOfMemoryError(
+        f"CUDA out of memory. One call needs {size(need)}, which exceeds the server's limit of {size(limit)}."
+    )
+
+
+def past_swap_limit(more: int, owned: int, room: int) -> Exception:
+    return torch.OutOfMemoryError(
+        f"CUDA out of memory. Tried to allocate {size(more)} beside {size(owned)}, and the server's "
+        f"swap limit leaves this program {size(room)}."
+    )
 
 
 # The most specific first.
@@ -36,6 +51,10 @@ _KINDS: dict[str, type[Exception]] = {
 def write(error: Exception, where: str = "") -> tuple[str, str]:
     kind = next((name for name, kind in _KINDS.items() if isinstance(error, kind)), "RuntimeError")
     return kind, f"{error}{where}"
+
+
+def lacks_memory(written: tuple[str, str] | None) -> bool:
+    return written is not None and written[0] == torch.OutOfMemoryError.__name__
 
 
 def read(written: tuple[str, str]) -> Exception:

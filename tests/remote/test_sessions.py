@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from contextlib import ExitStack
 
 import pytest
 
@@ -10,7 +11,7 @@ from loadprint.remote.client.servers import Servers
 from loadprint.remote.errors import LostError
 from loadprint.remote.server.front import Server
 from loadprint.remote.server.options import Options
-from tests.remotes import ONE_THREAD, remote_command, serving
+from tests.remotes import ONE_THREAD, remote_command, run_remote, serving
 from tests.support import eventually
 
 PIPES = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | {"text": True}
@@ -81,6 +82,50 @@ OUTLIVES = """
     sys.stdin.read()
     kept[0].cpu()
 """
+
+
+SKIPS = """
+    import torch
+    from torch import nn
+    def train(batches):
+        torch.manual_seed(0)
+        layers = [one for _ in range(8) for one in (nn.Linear(64, 64), nn.Tanh())]
+        model = nn.Sequential(*layers, nn.BatchNorm1d(64)).cuda()
+        optimizer, losses = torch.optim.Adam(model.parameters()), []
+        for batch in batches:
+            try:
+                optimizer.zero_grad()
+                loss = model(torch.arange(batch * 64.0).view(batch, 64).sin().cuda()).abs().mean()
+                loss.backward()
+                optimizer.step()
+                losses.append(loss.item())
+            except torch.OutOfMemoryError as error:
+                print("swap limit" if "swap limit" in str(error) else "one call")
+        return losses
+    assert train([64, 3000, 64, 1200, 64]) == train([64, 64, 64])
+
+    # As for a kernel's workspace, which no client can foresee.
+    from loadprint.remote.client import room
+    room.check = lambda *_: None
+    kept = torch.ones(1, device="cuda")
+    kept += torch.ones(200_000, device="cuda").exp().sum()
+    for _ in range(2):
+        try:
+            kept.item()
+        except RuntimeError as error:
+            print(type(error).__name__, "out of memory" in str(error))
+"""
+
+
+@pytest.mark.parametrize("members", [1, 2])
+def test_a_batch_that_does_not_fit_can_be_skipped(tmp_path, members):
+    with ExitStack() as stack:
+        limits = [("--memory-limit", "1MiB", "--swap-limit", limit) for limit in ("2MiB", "64MiB")[:members]]
+        servers = [stack.enter_context(serving(tmp_path / str(n), *own)) for n, own in enumerate(limits)]
+        done = run_remote(",".join(server.address for server in servers), SKIPS)
+    said = ["one call", "swap limit", "OutOfMemoryError True", "RuntimeError False"]
+    assert (done.returncode, done.stdout.splitlines()) == (0, said), done.stderr
+    assert members == 1 or "no mismatch" in done.stderr
 
 
 def test_a_program_outlives_the_swap_limit_and_is_told_once_of_its_servers_death(start, tmp_path):

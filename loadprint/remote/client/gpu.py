@@ -48,6 +48,8 @@ class Gpu:
         self.numbers = count(wire.NUMBERS_PER_CALL, wire.NUMBERS_PER_CALL)
         self.allocated = self.peak = 0
         """Bytes in the program's tensors."""
+        self.ample = min(self.hello["memory"], self.hello["swap_limit"])
+        """Up to so many of them, every call fits."""
         self.closed: Exception | None = None
         self._unheard = False
         """Whether the program has yet to be told why it is closed."""

@@ -1,5 +1,6 @@
 """One session with one server."""
 
+import math
 import queue
 import threading
 from collections.abc import Iterable
@@ -52,7 +53,7 @@ class Link:
             raise
         finally:
             deadline.cancel()
-        self.hello = hello
+        self.hello = {"swap_limit": math.inf} | hello  # a server need not state one
         return self
 
     def send(self, messages: Iterable[bytes]) -> None:

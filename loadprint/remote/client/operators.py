@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from loadprint.core.units import size
 from loadprint.remote import settings, wire
-from loadprint.remote.client import arguments, devices, metas, outcomes, placing, signatures, tensors
+from loadprint.remote.client import arguments, devices, metas, outcomes, placing, room, signatures, tensors
 from loadprint.remote.client.gpu import Gpu
 from loadprint.remote.client.outcomes import Outcome, Source
 from loadprint.remote.layouts import Layout, overload
@@ -26,6 +25,8 @@ class _Form(NamedTuple):
     outcome: Outcome | None
     nbytes: int
     """Of its result, if that is a single tensor."""
+    new_bytes: int
+    """Of all its results, as far as they are known."""
 
 
 class Operator:
@@ -62,6 +63,8 @@ class Operator:
         form = self._forms.get(key)
         if form is None:
             return self._first(key, given, args, kwargs)
+        if form.gpu.allocated + form.new_bytes > form.gpu.ample:
+            room.check(form.gpu, given.tensors, form.new_bytes)
         first = next(form.gpu.numbers)
         if form.nbytes:
             form.gpu.send(wire.OPERATE, form.packed, given.places, given.values, first)
@@ -80,6 +83,8 @@ class Operator:
     ) -> Any:
         for index, layout in outcome.resized:
             tensors.reshape(given.tensors[index], layout.shape, layout.stride)
+        for at in self._signature.versioned:  # type: ignore[union-attr]
+            torch.autograd.graph.increment_version(args[at] if isinstance(at, int) else kwargs[at])
         if places := self._signature.returned:  # type: ignore[union-attr]
             returned = [args[at] if isinstance(at, int) else kwargs[at] for at in places]
             return returned[0] if len(returned) == 1 else tuple(returned)
@@ -106,6 +111,7 @@ class Operator:
             lasting &= isinstance(error, NotImplementedError) or self._source is not Source.CLIENT
         foretold, likeness = (None, None) if told is None else self._outcome(told, key, given.tensors)
         form, first = self._pack(key, gpu, foretold), next(gpu.numbers)
+        room.check(gpu, given.tensors, form.new_bytes)
         outcome = self._send(form, given, first)
         repeats = told or self._source in (Source.FIRST_CALL, Source.FIRST_ALIKE)
         if foretold is None and repeats and not outcome.holds_values:
@@ -141,19 +147,14 @@ class Operator:
 
     def _pack(self, key: Any, gpu: Gpu, outcome: Outcome | None) -> _Form:
         described, named, switches = key
-        nbytes = 0
-        if outcome and isinstance(outcome.results, Layout) and not outcome.resized:
-            nbytes = outcome.results.nbytes
-        if nbytes > gpu.hello["memory"]:
-            raise torch.OutOfMemoryError(
-                f"CUDA out of memory. Tried to allocate {size(nbytes)}. "
-                f"The server of GPU {gpu.index} allows {size(gpu.hello['memory'])}."
-            )
+        results = outcome and outcome.results
+        new_bytes = sum(leaf.nbytes for leaf in outcomes.leaves(results) if isinstance(leaf, Layout))
+        is_single = outcome and isinstance(results, Layout) and not outcome.resized
         kwargs = {name: arguments.write(value) for name, value in named}
         args = [arguments.write(value) for value in described]
         known = outcome and outcome.write()
         packed = wire.pack((self.name, settings.write(switches), args, kwargs, known, self._gradient))
-        return _Form(gpu, packed, outcome, nbytes)
+        return _Form(gpu, packed, outcome, new_bytes if is_single else 0, new_bytes)
 
 
 def _remember(known: dict[Any, Any], key: Any, value: Any) -> None:

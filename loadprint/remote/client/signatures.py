@@ -8,6 +8,7 @@ _SHAPED_BY_NUMBERS = ("aten::arange", "aten::range")
 _CHOOSE_KERNELS = ("dropout_p", "dropout")
 # On a real GPU too, these may be CPU tensors of any size.
 _ON_HOST = ("input_lengths", "target_lengths", "batch_sizes", "scalars")
+_KEEP_VERSIONS = ("aten::_fused_", "aten::_amp_")  # as on a real GPU
 
 
 class Signature(NamedTuple):
@@ -19,10 +20,12 @@ class Signature(NamedTuple):
     """Even a single number there decides on which device a result lies."""
     on_host: set[int | str]
     indices: set[int | str]
+    versioned: list[int | str]
+    """Lists that it writes, of which autograd learns only from the kernel. Else it would use a stale saved tensor."""
 
 
 def read(schema: Any) -> Signature:
-    found = Signature({}, [], set(), set(), set(), set())
+    found = Signature({}, [], set(), set(), set(), set(), [])
     for place, argument in enumerate(schema.arguments):
         kind, keys = str(argument.type), (place, argument.name)
         varies = "Tensor" in kind or kind in ("float", "Optional[float]") or "number" in kind
@@ -30,6 +33,8 @@ def read(schema: Any) -> Signature:
         found.varies.update(dict.fromkeys(keys, varies and not shapes))
         if is_written(argument):
             found.written.update(keys)
+            if not schema.returns and not schema.name.startswith(_KEEP_VERSIONS):
+                found.versioned.append(argument.name if argument.kwarg_only else place)
         if is_written(argument) or (not place and schema.name.startswith("aten::_foreach_")):
             found.deciding.update(keys)
         if kind == "List[Optional[Tensor]]":

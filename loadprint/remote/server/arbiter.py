@@ -61,7 +61,7 @@ class Arbiter:
         with self._lock:
             self._members[member.party] = member
             member.room = self._room(member)
-            member.tell(control.BEGIN, self._budget.size, member.room, self._fair, rates, seed)
+            member.tell(control.BEGIN, self._budget.size, self._swap_limit, member.room, self._fair, rates, seed)
             member.flush()
             self._selector.register(member.worker.control, selectors.EVENT_READ, member)
 

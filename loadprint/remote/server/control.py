@@ -24,7 +24,7 @@ RELEASE = "release"  # bytes that it gives back
 REPORT = "report"  # figures of `Usage`, and "owned": the bytes of all its buffers
 
 # From the front
-BEGIN = "begin"  # budget, room, whether the schedule is fair, fault rates, seed
+BEGIN = "begin"  # budget, swap limit, room, whether the schedule is fair, fault rates, seed
 TURN = "turn"  # lane
 YIELD = "yield"  # lane, demand
 GRANT = "grant"  # more bytes. A difference, since it may cross a RELEASE.

@@ -12,6 +12,7 @@ from contextlib import suppress
 import torch
 
 from loadprint.core.units import size as shown
+from loadprint.remote.errors import call_too_large, past_swap_limit
 from loadprint.remote.layouts import Layout
 from loadprint.remote.server.meter import Meter, ruined
 
@@ -183,15 +184,10 @@ class Memory:
 
     def _check(self, buffers: Sequence[Buffer], more: int) -> int:
         need = sum(buffer.size for buffer in set(buffers)) + more
-        if need > (limit := self.largest_call):
-            raise torch.OutOfMemoryError(
-                f"CUDA out of memory. One call needs {shown(need)}, and the server's limit is {shown(limit)}."
-            )
+        if need > self.largest_call:
+            raise call_too_large(need, self.largest_call)
         if more and self._owned + more > self.room:
-            raise torch.OutOfMemoryError(
-                f"CUDA out of memory. Tried to allocate {shown(more)} beside {shown(self._owned)}, and the server's "
-                f"swap limit leaves this program {shown(self.room)}."
-            )
+            raise past_swap_limit(more, self._owned, self.room)
         return need
 
     def _fetch(self, buffers: Sequence[Buffer], more: int) -> None:

@@ -54,7 +54,7 @@ class Session:
             wire.GROW: self._grow,
             wire.RANDOM: self._random,
             wire.EVENT: self._event,
-            wire.FORGET: self._forget,
+            wire.FORGET: state.forget,
             wire.PROTECT: self._protect,
             wire.COMMIT: protection.commit,
             wire.TALLY: self._tally,
@@ -242,9 +242,6 @@ class Session:
         start.synchronize()
         end.synchronize()
         return float(start.elapsed_time(end))
-
-    def _forget(self) -> None:
-        self._state.error = None
 
     def _protect(self, threads: int, memory: int) -> None:
         self._memory.largest_call = min(self._memory.largest_call, memory)

@@ -11,6 +11,10 @@ from loadprint.remote.server.memory import Buffer, Memory
 from loadprint.remote.server.meter import ruined
 
 Failure = tuple[str, str]
+_LOST: Failure = (
+    "RuntimeError",
+    "this tensor is lost: it was to be computed from a call that did not fit on the remote GPU. Make it anew",
+)
 
 
 class SpoiledError(Exception):
@@ -55,6 +59,11 @@ class State:
         except Exception as error:
             self.spoil([number], errors.write(error))
             raise
+
+    def forget(self) -> None:
+        """The program has been told. A lack of memory is told once, or it would skip every batch from now on."""
+        self.error = None
+        self.spoiled |= {number: _LOST for number, cause in self.spoiled.items() if errors.lacks_memory(cause)}
 
     def free(self, number: int) -> None:
         self.memory.free(number)

@@ -75,11 +75,12 @@ def _serve(calls: socket.socket, orders: socket.socket, name: str) -> None:
     orders.send(wire.pack((control.READY, {"free": free} | {key: hello[key] for key in ("name", "uuid", "memory")})))
     if not (begin := orders.recv(control.LARGEST)):
         return
-    _, budget, room, fair, rates, seed = wire.unpack(begin)
+    _, budget, swap_limit, room, fair, rates, seed = wire.unpack(begin)
     meter, faults = CudaMeter(device) if device.type == "cuda" else Meter(), Faults(rates, seed)
     leases = Leases(orders, calls, meter, fair)
     leases.memory = Memory(device, meter, budget, room, leases.acquire)
-    session = Session(Pipe(calls, leases.wait_for_client), leases, meter, faults, hello | {"memory": budget})
+    hello |= {"memory": budget, "swap_limit": swap_limit}
+    session = Session(Pipe(calls, leases.wait_for_client), leases, meter, faults, hello)
     leases.extras = lambda: {"faults": dict(faults.injected), "tally": session.tally}
     try:
         session.serve()

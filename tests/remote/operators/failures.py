@@ -23,6 +23,19 @@ def mistakes_in_shapes_are_raised_at_once():
     assert x.sum().item() == 6
 
 
+def autograd_knows_what_an_optimizer_has_overwritten():
+    for make in (torch.optim.SGD, torch.optim.Adam):
+        weight, x = (torch.ones(2, device="cuda", requires_grad=True) for _ in range(2))
+        loss = (weight * x).sum()
+        loss.backward(retain_graph=True)
+        make([weight], 0.5, foreach=True).step()
+        with raises(RuntimeError, "modified by an inplace operation"):
+            loss.backward()
+    with torch.inference_mode():
+        torch._foreach_add_([kept := torch.ones(1, device="cuda")], 1)
+    assert kept.item() == 2
+
+
 def a_later_error_comes_at_the_next_wait():
     sound, result = torch.ones(1, device="cuda"), _failed()
     with raises(IndexError, "earlier call of aten::index_select"):
