@@ -7,6 +7,7 @@ from typing import cast
 
 from loadprint.analysis.fairness import jain_index
 from loadprint.analysis.schema import Member, Server, ServerTenant, Tenant
+from loadprint.core.addresses import is_loopback
 from loadprint.core.lending import OTHERS, Served
 from loadprint.core.run import Run
 from loadprint.core.units import counted, duration
@@ -71,7 +72,21 @@ def fairness(server: Server) -> str:
 
 def device_of(member: Member) -> tuple[int, str]:
     """Servers on a CPU have no UUID, so their host stands for it."""
-    return member["gpu"], member["uuid"] or member["server"].rpartition(":")[0]
+    host = member["server"].rpartition(":")[0]
+    return member["gpu"], member["uuid"] or ("localhost" if is_loopback(host.strip("[]")) else host)
+
+
+def state_of(members: Sequence[Member]) -> str:
+    """The worst of their GPUs'."""
+    if any(member["stopped"] for member in members):
+        return "stopped"
+    return "protected" if all(member["protected"] for member in members) else "unprotected"
+
+
+def found_by(members: Sequence[Member]) -> str:
+    if any(member["stopped"] for member in members):
+        return "a fault could not be repaired"
+    return "errors were caught" if any(member["mismatches"] for member in members) else "no mismatch"
 
 
 def _troubles(member: Member) -> Iterator[str]:
@@ -91,12 +106,14 @@ def protection(every: Sequence[Member], status: str) -> Iterator[str]:
         text = f"{counted(max(m['checks'] for m in own), 'check')} on {len(own)} members"
         if replays := max(m["replays"] for m in own):
             text += f", {counted(replays, 'replay')} in {duration(max(m['replay_seconds'] for m in own))}"
-        found = "errors were caught" if any(m["mismatches"] for m in own) else "no mismatch"
-        state = "protected" if own[0]["protected"] else "UNPROTECTED"
+        state = state_of(own)
         left = [device_of(member) for member in own if not member["lost"]]
-        if own[0]["protected"] and len(left) > 1 and len(set(left)) == 1:
+        if state != "protected":
+            state = state.upper()
+        elif len(left) > 1 and len(set(left)) == 1:
             state += " against passing faults"
-        yield f"cuda:{index} {'is' if status == 'running' else 'ended'} {state}: {text}; {found}."
+        verb = "was" if own[0]["stopped"] else "is" if status == "running" else "ended"
+        yield f"cuda:{index} {verb} {state}: {text}; {found_by(own)}."
         for member in own:
             if troubles := list(_troubles(member)):
                 card = f" ({member['uuid']})" if member["uuid"] else ""

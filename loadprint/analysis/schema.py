@@ -106,6 +106,7 @@ class Member(TypedDict):
     replayed_calls: int
     check_seconds: float
     replay_seconds: float
+    stopped: bool
 
 
 class Copies(TypedDict):

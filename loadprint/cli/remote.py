@@ -142,4 +142,6 @@ def main(arguments: argparse.Namespace) -> NoReturn:
     for index, members in enumerate(servers.gpus):
         if len(set(members)) < len(members):
             say(f"warning: cuda:{index} has one server twice, so {PASSING_ONLY}")
+        if len(members) > 1 and (taken := next((one for one in servers.spares if one in members), None)):
+            say(f"warning: the spare {taken} is a member of cuda:{index}, and may come to vote on its own results")
     launch(command, servers, options, arguments.quiet)

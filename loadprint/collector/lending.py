@@ -24,6 +24,7 @@ class Lending:
         self._members: dict[_Key, Member] = {}
         self._last: dict[tuple[_Process, _Key], Member] = {}  # least recently heard first
         self._unprotected: dict[int, set[_Process]] = defaultdict(set)
+        self._stopped: set[int] = set()
         self._server: Server | None = None
         self._tenants: dict[str, Served] = {}
         self._uplink = Uplink()
@@ -64,6 +65,8 @@ class Lending:
         if len(self._last) > _MOST_SENDERS:
             del self._last[next(iter(self._last))]
         (self._unprotected[told.gpu].discard if told.protected else self._unprotected[told.gpu].add)(sender)
+        if told.stopped:
+            self._stopped.add(told.gpu)
         return more
 
     def save(self) -> None:
@@ -72,6 +75,9 @@ class Lending:
             self._changed = False
             with self._folder.changing() as run:
                 members = sorted(self._members.values(), key=lambda member: member.gpu)
-                run.members = [replace(member, protected=not self._unprotected[member.gpu]) for member in members]
+                run.members = [
+                    replace(member, protected=not self._unprotected[member.gpu], stopped=member.gpu in self._stopped)
+                    for member in members
+                ]
                 run.server = self._server and replace(self._server, tenants=list(self._tenants.values()))
                 run.remote = self._remote

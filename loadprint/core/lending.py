@@ -35,6 +35,8 @@ class Member:
     replayed_calls: int = 0
     check_seconds: float = 0
     replay_seconds: float = 0
+    stopped: bool = False
+    """Of its GPU: a lasting fault ended its work for a process."""
 
 
 def together(runs: Iterable[Sequence[Member]]) -> list[Member]:
@@ -47,10 +49,13 @@ def together(runs: Iterable[Sequence[Member]]) -> list[Member]:
             total = found.get((*place, seen[place]), Member(*place))
             sums = {name: getattr(total, name) + getattr(member, name) for name in TALLIED}
             protected = member.protected and total.protected
-            found[*place, seen[place]] = replace(member, lost=member.lost or total.lost, protected=protected, **sums)
+            lost, stopped = member.lost or total.lost, member.stopped or total.stopped
+            found[*place, seen[place]] = replace(member, lost=lost, protected=protected, stopped=stopped, **sums)
             seen[place] += 1
     exposed = {member.gpu for member in found.values() if not member.protected}
-    return [replace(m, protected=m.gpu not in exposed) for m in sorted(found.values(), key=lambda member: member.gpu)]
+    ended = {member.gpu for member in found.values() if member.stopped}
+    ordered = sorted(found.values(), key=lambda member: member.gpu)
+    return [replace(m, protected=m.gpu not in exposed, stopped=m.gpu in ended) for m in ordered]
 
 
 @dataclass

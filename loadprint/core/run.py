@@ -14,7 +14,7 @@ from loadprint.core import VERSION, process, table
 from loadprint.core.errors import DamagedRunError
 from loadprint.core.lending import Member, Served, Server
 
-FORMAT = 3
+FORMAT = 4
 INFO_FILE = "run.json"
 Status = Literal["ok", "failed", "interrupted", "running"]
 NO_UUID = "unknown-"

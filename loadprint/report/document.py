@@ -9,6 +9,7 @@ from typing import Any
 from loadprint.analysis.cache import profile_of
 from loadprint.analysis.characters import fed
 from loadprint.analysis.findings import Finding, findings
+from loadprint.analysis.lending import found_by, state_of
 from loadprint.analysis.schema import Profile
 from loadprint.analysis.study import FEW_RUNS, Study
 from loadprint.core.store import Stored
@@ -41,8 +42,7 @@ class Document:
 def _protection(run: Profile) -> list[Tile]:
     if not (members := run["redundancy"]):
         return []
-    state = "protected" if all(member["protected"] for member in members) else "unprotected"
-    return [("Redundancy", state, "errors were caught" if any(m["mismatches"] for m in members) else "no mismatch")]
+    return [("Redundancy", state_of(members), found_by(members))]
 
 
 def tiles_of(run: Profile) -> list[Tile]:

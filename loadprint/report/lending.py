@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from loadprint.analysis.lending import device_of, fairness
+from loadprint.analysis.lending import device_of, fairness, state_of
 from loadprint.analysis.schema import Member, Server
 from loadprint.core.stages import SERVED_STAGES
 from loadprint.core.units import duration, size
@@ -55,7 +55,7 @@ def members(every: Sequence[Member]) -> list[Block]:
         **{name: [f"{row[name]:,}" for row in rows] for name in ("checks", "mismatches", "faults", "replays")},
         "checking": [duration(row["check_seconds"]) for row in rows],
         "repairing": [duration(row["replay_seconds"]) for row in rows],
-        "state": ["lost" if row["lost"] else "protected" if row["protected"] else "unprotected" for row in rows],
+        "state": ["lost" if member["lost"] else state_of([member]) for member in every],
     }
     cards = Counter(map(device_of, every))
     note = "Members that share a device catch only passing faults, not a defect that repeats itself."

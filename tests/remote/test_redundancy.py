@@ -2,14 +2,16 @@
 
 import json
 import os
+import re
 import subprocess
 from contextlib import ExitStack, suppress
+from urllib.request import urlopen
 
 import psutil
 import pytest
 
 from tests.remotes import ONE_THREAD, remote_command, run_remote, serving
-from tests.support import profiles
+from tests.support import eventually, profiles
 
 # Its state stays on the GPU, it draws random numbers there, and some of its shapes depend on its data.
 # Two members that flip the same bit agree, so it has hardly a tensor small enough for that to happen by chance.
@@ -57,7 +59,12 @@ def at(tmp_path_factory):
     """Addresses, by name."""
     with ExitStack() as stack:
         servers = {name: stack.enter_context(serving(tmp_path_factory.mktemp(name), *o)) for name, o in OPTIONS.items()}
-        yield lambda *names: ",".join(servers[name].address for name in names)
+
+        def addresses(*names):
+            return ",".join(servers[name].address for name in names)
+
+        addresses.servers = servers
+        yield addresses
 
 
 @pytest.fixture(scope="module")
@@ -115,6 +122,18 @@ def test_a_lasting_fault_stops_the_program(at):
     assert f"The suspect is {at('broken')}" in done.stderr
 
 
+def test_a_lasting_fault_is_on_record_though_the_program_hides_it(at):
+    code = """
+        import contextlib, torch
+        with contextlib.suppress(RuntimeError):
+            print((torch.ones(4096).cuda() * 2).cpu())
+    """
+    done = run_remote(at("good", "broken"), code)
+    assert (done.returncode, done.stdout) == (0, "")
+    assert "cuda:0 was STOPPED" in done.stderr and "could not be repaired" in done.stderr
+    assert all(member["stopped"] and member["replay_seconds"] for member in profiles()[0]["redundancy"])
+
+
 def test_an_operator_on_which_all_waver_is_itself_suspected(at):
     done = run_remote(at("broken", "broken"), training())
     assert (done.returncode, done.stdout) == (1, "")
@@ -132,11 +151,21 @@ def test_bytes_that_always_arrive_damaged_stop_the_program(at):
 
 @pytest.mark.parametrize("third", ["member", "spare"])
 def test_a_third_server_outvotes_a_lasting_fault(at, clean, third):
-    spare = ("--spare", at("good")) if third == "spare" else ()
-    done = run_remote(at("broken", "good") if spare else at("broken", "good", "good"), training(), *spare)
+    spare = ("--tenant", third, *(("--spare", at("good")) if third == "spare" else ()))
+    done = run_remote(at("broken", "good") if third == "spare" else at("broken", "good", "good"), training(), *spare)
     assert (done.returncode, done.stdout) == (0, clean), done.stderr
     assert f"lost a member: {at('broken')}" in done.stderr
     assert "NO LONGER PROTECTED" not in done.stderr
+    [faults] = [member["faults"] for member in profiles()[0]["redundancy"] if member["lost"]]
+    assert faults
+    eventually(lambda: exported(at.servers["broken"], "faults", third) == faults)
+
+
+def exported(server, total, tenant):
+    page = urlopen(re.search(r"http://\S+/metrics", server.log.read_text())[0]).read().decode()
+    return sum(
+        map(float, re.findall(rf'^loadprint_redundancy_{total}_total{{.*tenant="{tenant}".*}} (.+)', page, re.M))
+    )
 
 
 def losing_a_member(start, folder, survivor, code, *options):
@@ -238,6 +267,23 @@ def test_a_call_that_fits_only_one_members_memory_is_no_fault(at, tmp_path):
     with serving(tmp_path, "--memory-limit", "4MiB") as small:
         done = run_remote(f"{at('good')},{small.address}", code)
     assert (done.returncode, done.stdout) == (0, "900000.0\n"), done.stderr
+
+
+@pytest.mark.parametrize("third", [None, "spare", "member"])
+def test_a_member_whose_room_another_job_has_taken_is_lost_and_not_blamed(at, clean, tmp_path, start, third):
+    holding = (
+        "import sys, torch; x = torch.ones(900_000, device='cuda'); print(x[0].item(), flush=True); sys.stdin.read()"
+    )
+    with serving(tmp_path, "--memory-limit", "4MiB", "--swap-limit", "4MiB") as small:
+        pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+        assert start(remote_command(small.address, holding), **pipes).stdout.readline()
+        members = f"{small.address},{at('good', 'good') if third == 'member' else at('good')}"
+        code = f"\n    import torch; ballast = torch.ones(110_000, device='cuda'){training()}"
+        done = run_remote(members, code, *(("--spare", at("good")) if third == "spare" else ()))
+    assert (done.returncode, done.stdout) == (0, clean), done.stderr
+    assert "has less room than the others" in done.stderr
+    assert ("NO LONGER PROTECTED" in done.stderr) == (third is None)
+    assert not any(member["mismatches"] or member["faults"] for member in profiles()[0]["redundancy"])
 
 
 def test_unlike_devices_are_refused(at, tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ from loadprint.remote.tally import Tally
 _LONGEST_NAME = 100
 
 
-def tallied(gpu_index: int, members: Sequence[tuple[str, Mapping[str, Any], Tally, bool]]) -> None:
+def tallied(gpu_index: int, members: Sequence[tuple[str, Mapping[str, Any], Tally, bool]], stopped: bool) -> None:
     """Each member is its address, its hello, its totals, and whether it is lost. Never waits."""
     if not (recorders := channel.addresses()):
         return
@@ -23,6 +23,7 @@ def tallied(gpu_index: int, members: Sequence[tuple[str, Mapping[str, Any], Tall
     seen: Counter[str] = Counter()
     for address, hello, tally, lost in members:
         name, uuid = (str(hello[key])[:_LONGEST_NAME] if hello.get(key) else None for key in ("name", "uuid"))
-        member = Member(gpu_index, address, name, uuid, lost, protected, **{n: getattr(tally, n) for n in TALLIED})
+        totals = {total: getattr(tally, total) for total in TALLIED}
+        member = Member(gpu_index, address, name, uuid, lost, protected, **totals, stopped=stopped)
         channel.send_totals(recorders, {"member": asdict(member), "twin": seen[address], "private": private})
         seen[address] += 1

@@ -3,6 +3,7 @@ import io
 import json
 import lzma
 import tarfile
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -68,6 +69,15 @@ def test_format_1_comes_through_untouched(store):
     path = Path(__file__).parents[2] / "data" / "h100-format-1.tar.xz"
     runs = import_archive(path, store)
     assert len(runs) == 39 and {run.format for _, run in runs} == {1}
+
+
+def test_format_3_keeps_its_members_and_tenants(store):
+    runs = import_archive(Path(__file__).parents[2] / "data" / "lending-format-3.tar.xz", store)
+    assert sorted(len(run.members) for _, run in runs) == [0, 2, 3] and {run.format for _, run in runs} == {3}
+    for stored in runs:
+        written, profile = json.loads((stored.folder / "run.json").read_bytes()), profile_of(stored)
+        assert profile["redundancy"] == [member | {"stopped": False} for member in written["members"]]
+        assert stored.run.members or asdict(stored.run.server) == written["server"]
 
 
 @pytest.mark.parametrize("under", ["home/me/store/{}", "./{}", "."])

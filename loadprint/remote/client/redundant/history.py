@@ -88,6 +88,9 @@ class History:
                 member.tally.check_seconds += seconds
                 self._cost = (seconds, size)
                 answers[member] = (None, digest)
+        if self._failed and len(majority(answers)) < len(answers):
+            for member in self._team.shed(self._team.ask(WAIT)):
+                del answers[member]
         return answers
 
     def doubts(self, answers: Answers, calls: int | None = None) -> bool:
@@ -127,7 +130,7 @@ class History:
             loser.erred = True
             loser.strikes += 1
             if loser.strikes >= MOST_STRIKES:
-                self._team.drop(loser, f"{loser} has a lasting fault, as the others keep outvoting it")
+                self._team.dismiss(loser, f"{loser} has a lasting fault, as the others keep outvoting it")
 
     def mismatched(self) -> None:
         self._team.disputed = True

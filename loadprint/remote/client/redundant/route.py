@@ -26,7 +26,7 @@ _UNLIKE_BY_NATURE = (wire.ELAPSED, wire.USAGE)
 
 class Redundant:
     def __init__(self, links: Sequence[Link], servers: Servers, index: int = 0) -> None:
-        self.hello = links[0].hello | {"memory": min(link.hello["memory"] for link in links)}
+        self.hello = links[0].hello | {key: min(link.hello[key] for link in links) for key in ("memory", "swap_limit")}
         self._team = Team(links, servers, index)
         self._history = History(self._team)
         self._sender = 0
@@ -43,9 +43,11 @@ class Redundant:
         self._team.each(lambda member: member.link.mark())
 
     def rest(self) -> None:
-        self._regroup()
-        if (largest := self._history.due()) is not None:
-            self._check_state(largest)
+        with self._stopping():
+            self._regroup()
+            if (largest := self._history.due()) is not None:
+                self._check_state(largest)
+        self._team.see_off()
         if time.monotonic() > self._told + _TOLD_EVERY:
             self._told = time.monotonic()
             self._team.tell()
@@ -62,9 +64,14 @@ class Redundant:
         answers = poll(before)
         if is_time and not (first := next(iter(answers.values())))[0]:
             return first
-        return self._confirm(answers, poll, "an answer", {})
+        with self._stopping():
+            return self._confirm(answers, poll, "an answer", {})
 
     def download(self, place: tuple[int, int], target: memoryview, before: Sequence[bytes]) -> Answer:
+        with self._stopping():
+            return self._download(place, target, before)
+
+    def _download(self, place: tuple[int, int], target: memoryview, before: Sequence[bytes]) -> Answer:
         team, size = self._team, len(target)
         self._history.add(before)
         sender = team.members[0]
@@ -97,9 +104,22 @@ class Redundant:
         """A fault that no answer has shown still tells against its GPU."""
         try:
             if len(self._team.members) > 1:
-                self._check_state()
+                with self._stopping():
+                    self._check_state()
         finally:
+            if not self._team.stopped:
+                self._team.close()
+
+    @contextmanager
+    def _stopping(self) -> Iterator[None]:
+        """The program may catch the error and end as if all were well."""
+        try:
+            yield
+        except CorruptionError:
+            self._team.stopped = True
+            self._team.say("STOPPED by a lasting fault. All its calls now fail.")
             self._team.close()
+            raise
 
     def _regroup(self) -> None:
         while self._team.refill():
@@ -144,9 +164,11 @@ class Redundant:
         team, history = self._team, self._history
         rounds: list[Answers] = []
         while True:
-            if team.refill():  # the newcomer must have its say
+            cramped = team.shed(answers)
+            if has_joined := team.refill():  # the newcomer must have its say
                 with self._repairing():
                     history.replay()
+            if has_joined or cramped:
                 answers = poll()
                 continue
             winners = majority(answers)

@@ -13,7 +13,7 @@ from loadprint.remote.client.redundant.votes import majority
 from loadprint.remote.client.redundant.watch import Watch
 from loadprint.remote.client.route import Answer
 from loadprint.remote.client.servers import Servers
-from loadprint.remote.errors import CorruptionError, LostError, RemoteError
+from loadprint.remote.errors import CorruptionError, LostError, RemoteError, lacks_memory
 from loadprint.remote.tally import Tally
 
 _MOST_RETURNS = 3
@@ -51,6 +51,13 @@ def _unlike(one: Link, other: Link) -> str | None:
     )
 
 
+def _hang_up(member: Member) -> None:
+    with suppress(LostError):  # so that it has read its tally
+        member.link.send([wire.pack((wire.MARK,))])
+        member.link.answer()
+    member.link.close()
+
+
 class Team:
     def __init__(self, links: Sequence[Link], servers: Servers, index: int) -> None:
         if reason := next(filter(None, (_unlike(links[0], link) for link in links)), None):
@@ -59,6 +66,9 @@ class Team:
         self.members = [Member(link) for link in links]
         self.disputed = False
         """The members have differed, and no replay has settled it yet."""
+        self.stopped = False
+        """By a lasting fault."""
+        self._dismissed: list[Member] = []
         self._everyone = list(self.members)
         self._is_doubled = False
         self._watch = Watch(self.say)
@@ -108,9 +118,31 @@ class Team:
             member.tally.mismatches += not agreed
         return agreed
 
+    def shed(self, answers: Answers) -> list[Member]:
+        """Drops those that ran out of memory where another did not. That is no wrong result, and it may pass."""
+        if all(failure for failure, _ in answers.values()):
+            return []
+        cramped = [member for member, (failure, _) in answers.items() if lacks_memory(failure)]
+        for member in cramped:
+            said = answers[member][0][1].partition("\n")[0].rstrip(".")
+            self.drop(member, f"{member} has less room than the others ({said})", may_return=True)
+        return cramped
+
+    def dismiss(self, member: Member, reason: str) -> None:
+        """Its session lasts until `see_off`, as its server must yet learn of the faults for which it goes."""
+        self._dismissed.append(member)
+        self.drop(member, reason)
+
+    def see_off(self) -> None:
+        if self._dismissed:
+            self.tell()
+        while self._dismissed:
+            _hang_up(self._dismissed.pop())
+
     def drop(self, member: Member, reason: str, may_return: bool = False) -> None:
         if member in self.members:
-            member.link.close()
+            if member not in self._dismissed:
+                member.link.close()
             self.members.remove(member)
             self._lost.append((member, reason, may_return))
         if not self.members:
@@ -230,16 +262,13 @@ class Team:
         """Each server exports its own tally, and the program's run gets them all."""
         for member in self._everyone:
             member.tally.members = len(self.members)
-        for member in self.members:
+        for member in (*self.members, *self._dismissed):
             with suppress(LostError):  # the next call finds out
                 member.link.send([wire.pack((wire.TALLY, asdict(member.tally)))])
         listed = [(m.link.address, m.link.hello, m.tally, m not in self.members) for m in self._everyone]
-        telling.tallied(self.index, listed)
+        telling.tallied(self.index, listed, self.stopped)
 
     def close(self) -> None:
         self.tell()
-        for member in self.members:
-            with suppress(LostError):  # so that it has read its tally
-                member.link.send([wire.pack((wire.MARK,))])
-                member.link.answer()
-            member.link.close()
+        for member in (*self.members, *self._dismissed):
+            _hang_up(member)
