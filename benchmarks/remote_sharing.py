@@ -26,6 +26,7 @@ from remote_common import remote_command, serving
 
 PARTS = ("study", "light", "weights", "assert", "bulk")
 SCHEDULES = ("fifo", "fair")
+STUDY_TURNS = ("fifo", "fair", "fair", "fifo", "fifo", "fair")
 WAITS = ("transfer_waiting", "compute_waiting", "memory_waiting")
 Step = Callable[[], object]
 torch: Any = None
@@ -129,15 +130,20 @@ def jain(values: list[float]) -> float:
 
 
 def run_study(servers: dict[str, str], scale: int, seconds: float) -> None:
+    """The schedules take turns, as a shared host's speed of copying drifts by more than they differ."""
     for size in (7168 // scale, 8192 // scale):
-        rates = {}
-        for schedule, address in servers.items():
+        rates: dict[str, list[float]] = {schedule: [] for schedule in servers}
+        tenants: dict[str, Callable[[], Step]] = {f"vm{n}": partial(study, size) for n in range(1, 6)}
+        for schedule in STUDY_TURNS:
             print(f"  {size}, {schedule}", flush=True)
-            found = together(address, {f"vm{n}": partial(study, size) for n in range(1, 6)}, 2 * seconds).values()
+            found = together(servers[schedule], tenants, 2 * seconds).values()
             times = [own["upload"] + own["download"] + own["swap"] + waiting(own) for own in found]
-            rates[schedule] = sum(own["steps"] for own in found) / max(own["elapsed"] for own in found)
-            print(f"    Jain's index of transfer, swap and waiting {jain(times):.4f}; {rates[schedule]:.2f} steps/s")
-        print(f"  {size}: fair has {rates['fair'] / rates['fifo']:.1%} of fifo's throughput")
+            elapsed = max(own["elapsed"] for own in found)
+            rates[schedule].append(rate := sum(own["steps"] for own in found) / elapsed)
+            busy = sum(own["upload"] * own["steps"] for own in found) / elapsed
+            print(f"    Jain's index of transfer, swap and waiting {jain(times):.4f}; {rate:.2f} steps/s")
+            print(f"    someone uploaded for {busy:.1%} of the time")
+        print(f"  {size}: fair has {sum(rates['fair']) / sum(rates['fifo']):.1%} of fifo's throughput")
 
 
 def run_light(servers: dict[str, str], scale: int, seconds: float) -> None:
@@ -187,7 +193,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help="default: all")
     parser.add_argument("--device", default="cuda:0", help="cuda:N, or cpu for matrices an eighth as wide")
-    parser.add_argument("--seconds", type=float, default=2, help="of each case; twice that for the study")
+    parser.add_argument("--seconds", type=float, default=2, help="of each case; twice that for each turn of the study")
     parser.add_argument("--servers", type=json.loads, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
