@@ -130,7 +130,7 @@ def jain(values: list[float]) -> float:
 
 
 def run_study(servers: dict[str, str], scale: int, seconds: float) -> None:
-    """The schedules take turns, as a shared host's speed of copying drifts by more than they differ."""
+    """The schedules take turns, so that a drift in the host's speed of copying meets both alike."""
     for size in (7168 // scale, 8192 // scale):
         rates: dict[str, list[float]] = {schedule: [] for schedule in servers}
         tenants: dict[str, Callable[[], Step]] = {f"vm{n}": partial(study, size) for n in range(1, 6)}
