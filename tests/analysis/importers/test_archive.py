@@ -80,6 +80,13 @@ def test_format_3_keeps_its_members_and_tenants(store):
         assert stored.run.members or asdict(stored.run.server) == written["server"]
 
 
+def test_format_4_keeps_a_stopped_gpu(store):
+    (stored,) = import_archive(Path(__file__).parents[2] / "data" / "stopped-format-4.tar.xz", store)
+    members = profile_of(stored)["redundancy"]
+    assert stored.run.format == 4 and members == json.loads((stored.folder / "run.json").read_bytes())["members"]
+    assert [(member["stopped"], member["faults"]) for member in members] == [(True, 0), (True, 1)]
+
+
 @pytest.mark.parametrize("under", ["home/me/store/{}", "./{}", "."])
 def test_a_plain_tar_from_any_folder(importer, run, under):
     files = files_of(run, under.format(run.name)) | {"notes/todo.txt": b"x"}
