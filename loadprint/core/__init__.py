@@ -18,4 +18,4 @@ units      figures as people read them
 errors     the errors that users see as one line
 """
 
-VERSION = "0.3.1"
+VERSION = "0.3.2"

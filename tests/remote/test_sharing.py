@@ -11,6 +11,7 @@ from loadprint.core.errors import LoadprintError
 from loadprint.remote import wire
 from loadprint.remote.server.front import Server
 from loadprint.remote.server.options import Options
+from loadprint.remote.server.shares import Party
 from tests.remotes import ONE_THREAD, remote_command
 from tests.support import LOADPRINT, eventually
 
@@ -76,6 +77,34 @@ def test_tenants_that_each_need_most_of_the_budget_get_right_results_beside_a_st
         assert (usage.uploads, usage.upload_bytes, usage.failure) == (6, 6 << 20, None)
         assert usage.peak_resident_bytes <= 4 << 20
         assert min(usage.swap_bytes, usage.swap_seconds, usage.compute_seconds, usage.memory_waiting_seconds) > 0
+
+
+def test_tensors_make_room_for_a_newcomers_context_and_come_back(served):
+    server, address = served
+    code = """
+        import sys, torch
+        kept = [torch.full((1 << 18,), i, dtype=torch.int32, device="cuda") for i in range(3)]
+        for _ in range(2):
+            print([int(x.max()) for x in kept], flush=True)
+            sys.stdin.readline()
+    """
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+
+    def swapped():
+        return sum(usage.swapped_bytes for usage in server.usage())
+
+    with subprocess.Popen(remote_command(address, code), **pipes, text=True, env=os.environ | ONE_THREAD) as program:
+        assert program.stdout.readline() == "[0, 1, 2]\n"
+        eventually(lambda: sum(usage.resident_bytes for usage in server.usage()) >= 3 << 20)
+        with server._arbiter.making_room(Party(0, "new", 1), 1 << 19):
+            assert swapped() == 1 << 20
+        with server._arbiter.making_room(Party(0, "new", 1), 4 << 20):
+            assert swapped() == 3 << 20
+            print(file=program.stdin, flush=True)
+            waited = max(usage.memory_waiting_seconds for usage in server.usage() if not usage.ended)
+            eventually(lambda: any(u.memory_waiting_seconds > waited + 0.1 for u in server.usage() if not u.ended))
+            assert swapped() == 3 << 20
+        assert program.communicate(timeout=60)[0] == "[0, 1, 2]\n"
 
 
 def ending(address, first, then):

@@ -4,7 +4,8 @@ import selectors
 import socket
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import fields, replace
 from typing import Any
 
@@ -49,11 +50,12 @@ class Arbiter:
         self._budget = Budget(budget, fair)
         self._swap_limit, self._fair = swap_limit, fair
         self._members: dict[Party, Member] = {}
+        self._newcomers: dict[Party, threading.Event] = {}
         self._lock = threading.Lock()
         self._selector = selectors.EpollSelector()
-        self._stop, stopped = socket.socketpair()
-        self._selector.register(stopped, selectors.EVENT_READ)
-        self._thread = threading.Thread(target=self._run, args=(stopped,), name="arbiter", daemon=True)
+        self._bell, rung = socket.socketpair()
+        self._selector.register(rung, selectors.EVENT_READ)
+        self._thread = threading.Thread(target=self._run, args=(rung,), name="arbiter", daemon=True)
         self._thread.start()
 
     def add(self, member: Member, rates: dict[str, float], seed: int) -> None:
@@ -65,27 +67,48 @@ class Arbiter:
             member.flush()
             self._selector.register(member.worker.control, selectors.EVENT_READ, member)
 
+    @contextmanager
+    def making_room(self, newcomer: Party, nbytes: int) -> Iterator[None]:
+        """Meanwhile `nbytes` of the tensors that are on the device now, or all of them, are kept in host memory."""
+        with self._lock:
+            granted = self._newcomers[newcomer] = threading.Event()
+            resident = int(sum(member.usage.resident_bytes for member in self._members.values()))
+            need = self._budget.size - max(0, resident - nbytes)
+            self._budget.advance(time.monotonic())
+            self._budget.ask(newcomer, need, need)
+        try:
+            self._bell.send(b".")
+            granted.wait()
+            yield
+        finally:
+            with self._lock:
+                self._budget.leave(newcomer)
+                del self._newcomers[newcomer]
+
     def stop(self) -> None:
-        self._stop.close()
+        self._bell.close()
         self._thread.join()
 
-    def _run(self, stopped: socket.socket) -> None:
+    def _run(self, rung: socket.socket) -> None:
         resources: list[Lane | Budget] = [*self._lanes, self._budget]
         busy = False
-        with self._selector, stopped:
+        with self._selector, rung:
             while True:
                 ready = [key.data for key, _ in self._selector.select(_TICK_SECONDS if busy else None)]
-                if None in ready:
+                if None in ready and not rung.recv(control.LARGEST):
                     return
                 with self._lock:
                     now = time.monotonic()
                     for resource in resources:
                         resource.advance(now)
-                    for member in ready:
+                    for member in filter(None, ready):
                         self._read(member)
                     for resource in resources:
                         for party, order in resource.decide():
-                            self._members[party].tell(*order)
+                            if party in self._members:
+                                self._members[party].tell(*order)
+                            elif order[0] == control.GRANT:
+                                self._newcomers[party].set()
                     busy = any(resource.waiting for resource in resources)
                     for member in self._members.values():
                         if self._budget.waiting:

@@ -20,15 +20,17 @@ from loadprint.core.units import counted, size
 from loadprint.remote import wire
 from loadprint.remote.server import heap, relay
 from loadprint.remote.server.arbiter import Arbiter, Member
-from loadprint.remote.server.launcher import Launcher
+from loadprint.remote.server.launcher import FullDeviceError, Launcher, Worker
 from loadprint.remote.server.options import Options
 from loadprint.remote.server.pipe import Pipe
+from loadprint.remote.server.shares import Party
 from loadprint.remote.server.usage import Usage
 
 Admit = Callable[[Mapping[str, str | bytes]], tuple[str, float]]
 """From a session's gRPC metadata to its tenant's name and weight. PermissionError's message goes to the client."""
 
 _HELLO = wire.pack((wire.HELLO, wire.PROTOCOL))
+_CONTEXT_ROOM = 2 << 30
 _LAST_WORDS_SECONDS = 2
 _REMEMBERED = 1000
 _SPARE_THREADS = 8  # to answer knocks and to refuse
@@ -156,6 +158,15 @@ class Server:
             self._places -= Counter([tenant])
             self._changed.notify_all()
 
+    def _worker_for(self, newcomer: Party) -> Worker:
+        """A CUDA context lies outside the budget, so the others' tensors may have left it no room."""
+        with suppress(FullDeviceError):
+            return self._launcher.take()
+        with suppress(FullDeviceError), self._arbiter.making_room(newcomer, _CONTEXT_ROOM):
+            return self._launcher.take()
+        with self._arbiter.making_room(newcomer, self.facts["memory"]):
+            return self._launcher.take()
+
     def _session(self, requests: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
         tenant, weight = self._tenant(context)
         self._take_place(tenant, context)
@@ -164,11 +175,11 @@ class Server:
             if next(requests, None) != _HELLO:
                 advice = "use one version of loadprint on both machines"
                 context.abort(grpc.StatusCode.FAILED_PRECONDITION, f"it speaks protocol {wire.PROTOCOL}: {advice}")
+            number = next(self._numbers)
             try:
-                worker = self._launcher.take()
+                worker = self._worker_for(Party(number, tenant, weight))
             except LoadprintError as error:
                 context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
-            number = next(self._numbers)
             member = Member(worker, Usage(number, tenant, weight, time.time()))
             self._arbiter.add(member, dict(self.options.fault_rates), self.options.fault_seed + number - 1)
             with self._changed:

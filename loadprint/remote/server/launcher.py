@@ -33,6 +33,10 @@ _DEFAULTS = {
 }
 
 
+class FullDeviceError(LoadprintError):
+    """It has no room for another CUDA context."""
+
+
 class Worker:
     def __init__(self, pid: int, calls: socket.socket, orders: socket.socket, nursery: "_Nursery") -> None:
         self.calls, self.control = calls, orders
@@ -146,6 +150,6 @@ class Launcher:
             kind, told = control.FAILED, f"a worker process died as it opened {self._device}"
         if kind != control.READY:
             worker.end()
-            raise LoadprintError(told)
+            raise (FullDeviceError if "out of memory" in told else LoadprintError)(told)
         worker.facts = told
         return worker
